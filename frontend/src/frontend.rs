@@ -172,7 +172,7 @@ impl Frontend {
         user: &str,
         credential: Credential<'_>,
     ) -> Result<Session> {
-        self.authenticate(user, credential).await.map(|()| Session::new(self.clone(), connection_id))
+        self.authenticate(user, credential).await.map(|()| Session::new(self.clone(), connection_id, user.into()))
     }
 
     pub async fn authenticate(&self, user: &str, credential: Credential<'_>) -> Result<()> {

@@ -10,6 +10,7 @@ mod load;
 mod maintenance;
 mod metadata;
 mod node;
+pub mod observe;
 mod options;
 mod processes;
 mod search;

@@ -31,6 +31,7 @@ pub(crate) struct Processes {
 
 #[derive(Clone)]
 pub(crate) struct Activity {
+    pub user: Arc<str>,
     pub database: Option<String>,
     /// `None` between statements.
     pub statement: Option<String>,
@@ -39,6 +40,7 @@ pub(crate) struct Activity {
 
 pub(crate) struct Process {
     pub id: u32,
+    pub user: Arc<str>,
     activity: Mutex<Activity>,
     /// Sent by each KILL. It says whether the connection is to end too.
     kills: watch::Sender<bool>,
@@ -59,10 +61,11 @@ impl Default for Processes {
 }
 
 impl Processes {
-    pub fn add(&self, id: u32) -> Arc<Process> {
-        let activity = Mutex::new(Activity { database: None, statement: None, since: Instant::now() });
+    pub fn add(&self, id: u32, user: Arc<str>) -> Arc<Process> {
+        let activity =
+            Mutex::new(Activity { user: user.clone(), database: None, statement: None, since: Instant::now() });
         let process =
-            Arc::new(Process { id, activity, kills: watch::Sender::new(false), registry: self.by_id.clone() });
+            Arc::new(Process { id, user, activity, kills: watch::Sender::new(false), registry: self.by_id.clone() });
         self.by_id.lock().insert(id, Arc::downgrade(&process));
         self.sessions.fetch_add(1, Ordering::Relaxed);
         process

@@ -83,11 +83,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(frontend: Arc<Frontend>, connection_id: u32) -> Self {
+    pub(crate) fn new(frontend: Arc<Frontend>, connection_id: u32, user: Arc<str>) -> Self {
         let settings = frontend.node.globals.lock().clone();
         let database = Some("default".into());
         let state = State {
-            process: frontend.node.processes.add(connection_id),
+            process: frontend.node.processes.add(connection_id, user),
             database,
             settings,
             warnings: Vec::new(),
@@ -106,6 +106,15 @@ impl Session {
 
     pub(crate) fn new_run(&self) -> Run {
         Run::new(self.node().clone(), self.state.clone())
+    }
+
+    pub fn user(&self) -> &str {
+        &self.state.process.user
+    }
+
+    /// Whether the user may administer the server.
+    pub fn is_admin(&self) -> bool {
+        self.new_run().is_admin()
     }
 
     pub fn database(&self) -> Option<&str> {
@@ -131,7 +140,7 @@ impl Session {
 
     /// Forgets everything but the database.
     pub fn reset(&mut self) {
-        let fresh = Self::new(self.frontend.clone(), self.state.process.id).state;
+        let fresh = Self::new(self.frontend.clone(), self.state.process.id, self.state.process.user.clone()).state;
         self.state = State { database: self.state.database.take(), ..fresh };
     }
 

@@ -11,9 +11,11 @@ use tokio::{
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
+pub type Listener = TcpListener;
+
 /// Serves each connection with `serve`. One past `connections_max` is sent `refusal` and closed.
 pub async fn accept<F>(
-    listener: TcpListener,
+    listener: Listener,
     connections_max: usize,
     refusal: &[u8],
     serve: impl Fn(TcpStream) -> F,

@@ -1,6 +1,9 @@
 //! The Authorization header, which HTTP and Flight share.
 
+use std::sync::Arc;
+
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use hearth_frontend::{Credential, Frontend, Session};
 use hearth_types::{Code, Error, Result};
 use http::{HeaderMap, header::AUTHORIZATION};
 
@@ -33,4 +36,10 @@ pub fn credentials(headers: &HeaderMap) -> Result<Credentials> {
 
 pub fn not_basic() -> Error {
     Error::coded(Code::ACCESS_DENIED, "the Authorization header is not valid Basic authentication")
+}
+
+/// A session for a request with Basic authentication.
+pub async fn login(frontend: &Arc<Frontend>, headers: &HeaderMap) -> Result<Session> {
+    let Credentials::Basic { user, password } = credentials(headers)? else { return Err(not_basic()) };
+    frontend.login(frontend.next_connection_id(), &user, Credential::Plain(&password)).await
 }

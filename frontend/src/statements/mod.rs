@@ -8,6 +8,7 @@ mod ddl;
 mod definition;
 mod information_schema;
 mod insert;
+mod kill;
 mod listing;
 mod live;
 mod load;
@@ -101,6 +102,10 @@ impl Run {
         outcome
     }
 
+    pub fn is_admin(&self) -> bool {
+        &*self.state.process.user == "root"
+    }
+
     fn check_writable(&self) -> Result<()> {
         if self.writes
             && (self.state.settings.read_only || self.state.transaction.as_ref().is_some_and(|open| open.is_read_only))
@@ -140,7 +145,7 @@ impl Run {
             Statement::SelectInto { query, variables } => return self.select_into(query, variables).await,
             Statement::Outfile { query, outfile } => return self.outfile(sql, query, outfile).await,
             Statement::Do(query) => drop(self.first_rows(query).await?),
-            Statement::Kill { connection_id, only_query } => self.node.processes.kill(connection_id, only_query)?,
+            Statement::Kill { connection_id, only_query } => self.kill(connection_id, only_query).await?,
             Statement::Explain { analyze, query } => {
                 let planned = self.node.engine.plan(sql, query, &self.scope().await?).await?;
                 self.state.warnings.extend(planned.notes.iter().cloned());

@@ -1,0 +1,1 @@
+//! What an operator and an agent can see of a frontend.
