@@ -56,7 +56,7 @@ class Server:
         cursor.execute(sql)
         return list(cursor.fetchall())
 
-    def upload(self, parquet: Path) -> None:
+    def upload(self, parquet: Path, table: str = "t") -> None:
         headers = {
             "Authorization": "Basic " + base64.b64encode(b"root:").decode(),
             "Content-Length": str(parquet.stat().st_size),
@@ -64,7 +64,7 @@ class Server:
         }
         connection = http.client.HTTPConnection(HOST, self._http_port, blocksize=1 << 20)
         with parquet.open("rb") as body:
-            connection.request("PUT", "/api/default/t/_stream_load", body, headers)
+            connection.request("PUT", f"/api/default/{table}/_stream_load", body, headers)
         response = connection.getresponse()
         reply = response.read().decode()
         connection.close()

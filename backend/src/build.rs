@@ -1,11 +1,11 @@
-//! Trains centroids and builds segments' inverted lists, on the calling thread's rayon pool.
+//! Trains centroids, builds segments' inverted lists and calibrates their probes, on the calling thread's rayon pool.
 
-use hearth_index::{Centroids, ListsBuilder};
+use hearth_index::{CALIBRATION_ROWS, Lists, ListsBuilder, is_held_out};
 use hearth_query::index_metric;
-use hearth_rpc::{BuildLists, Train};
+use hearth_rpc::{BuildLists, Calibrate, Train};
 use hearth_storage::segment::{Segment, VectorColumn};
-use hearth_types::{CentroidsMeta, Error, FieldId, IndexFileMeta, Result};
-use rand::{SeedableRng, rngs::StdRng};
+use hearth_types::{CentroidsMeta, Error, FieldId, IndexFileMeta, Result, recall::RECALLS};
+use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 use rayon::prelude::*;
 
 use crate::store::Store;
@@ -13,6 +13,8 @@ use crate::store::Store;
 const SAMPLE_BYTES_MAX: usize = 1 << 30;
 /// Rows sampled afresh to measure how well new centroids fit.
 const BASELINE_ROWS: usize = 4096;
+/// A smaller table is too small to calibrate.
+const HOLDING_OUT_ROWS_MIN: usize = 2048;
 const SAMPLE_SPAN_BYTES: usize = 128 << 10;
 const BATCH_BYTES: usize = 16 << 20;
 /// Fixed, so that the same rows give the same index.
@@ -37,9 +39,11 @@ pub(crate) fn train(store: &Store, request: &Train) -> Result<Option<CentroidsMe
     let Some(dim) = columns.iter().map(|column| column.dim()).find(|&dim| dim > 0) else { return Ok(None) };
     let mut rng = StdRng::seed_from_u64(SEED);
 
-    let rows = hearth_index::sample_rows(request.nlist).min(SAMPLE_BYTES_MAX / (dim * 4));
-    let metric = index_metric(request.index.metric);
-    let centroids = Centroids::train(&sample(&columns, dim, rows, &mut rng)?, dim, request.nlist, metric, SEED);
+    // An eighth of them will be held out.
+    let rows = (hearth_index::sample_rows(request.nlist) / 7 * 8).min(SAMPLE_BYTES_MAX / (dim * 4));
+    let training = without_held_out(sample(&columns, dim, rows, &mut rng)?, dim);
+    let centroids = store.devices.train(&training, dim, request.nlist, index_metric(request.index.metric), SEED);
+    drop(training);
 
     let fresh = sample(&columns, dim, BASELINE_ROWS, &mut rng)?;
     let mut baseline = ListsBuilder::new(&centroids);
@@ -52,6 +56,40 @@ pub(crate) fn train(store: &Store, request: &Train) -> Result<Option<CentroidsMe
         residual_mean: baseline.residual_sum() / baseline.len() as f64,
         crowding: baseline.crowding(),
     }))
+}
+
+/// Rows that the centroids were fitted to would make a calibration too hopeful.
+fn without_held_out(mut sample: Vec<f32>, dim: usize) -> Vec<f32> {
+    let rows = sample.len() / dim;
+    let kept: Vec<_> = (0..rows).filter(|row| !is_held_out(&sample[row * dim..][..dim])).collect();
+    if rows >= HOLDING_OUT_ROWS_MIN && kept.len() >= rows / 2 {
+        kept.iter().enumerate().for_each(|(to, row)| sample.copy_within(row * dim..(row + 1) * dim, to * dim));
+        sample.truncate(kept.len() * dim);
+    }
+    sample
+}
+
+pub(crate) fn calibrate(store: &Store, request: &Calibrate) -> Result<Vec<(f32, Vec<u32>)>> {
+    let (centroids, mut rng) = (store.centroids(&request.centroids)?, StdRng::seed_from_u64(SEED));
+    let (dim, mut chosen) = (centroids.dim(), Vec::from_iter(&request.segments));
+    chosen.shuffle(&mut rng);
+    // Their lists are all held at once. Fewer rows make for wider probes, which is safe.
+    let (mut segments, mut lists, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for (segment, meta) in chosen.into_iter().filter_map(|segment| Some((segment, segment.index(request.index.id)?))) {
+        bytes += Lists::bytes_for(meta.vectors.into(), dim);
+        if !lists.is_empty() && bytes > store.index_capacity() / 2 {
+            break;
+        }
+        segments.push(store.segment(segment)?);
+        lists.push(store.lists(segment, meta)?);
+    }
+    let columns = segments.iter().filter_map(|segment| vectors_of(segment, request.index.field).transpose());
+    let sample = sample(&columns.collect::<Result<Vec<_>>>()?, dim, CALIBRATION_ROWS, &mut rng)?;
+    let mut shuffled: Vec<_> = sample.chunks(dim).collect();
+    shuffled.shuffle(&mut rng);
+    let lists: Vec<_> = lists.iter().map(|lists| &**lists).collect();
+    let curve = hearth_index::calibrate(&centroids, &lists, &shuffled.concat(), &RECALLS);
+    Ok(curve.into_iter().map(|measured| (measured.depth as f32, measured.lists)).collect())
 }
 
 /// Up to `rows` vectors, drawn evenly from all the columns together.
@@ -103,7 +141,7 @@ pub(crate) fn build_lists(store: &Store, request: &BuildLists) -> Result<IndexFi
         let share = rows.len().div_ceil(rayon::current_num_threads());
         let read = |(part, out)| column.read_ranked(number * batch_rows + part * share, out);
         floats.par_chunks_mut(share * dim).enumerate().try_for_each(read)?;
-        builder.add(rows, floats);
+        store.devices.add(&mut builder, centroids.nlist(), rows, floats);
     }
     let lists = builder.finish();
     Ok(IndexFileMeta {

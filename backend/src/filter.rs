@@ -1,6 +1,9 @@
-//! Applies a filter: first to page statistics, then to the rows of the pages that may match.
+//! Applies a filter: first to page statistics or postings, then to the rows that may match.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, UInt64Array},
@@ -18,30 +21,57 @@ use hearth_types::{Result, TableDef};
 
 use crate::{
     ahead::Ahead,
-    source::{Rows, Source, batch},
+    postings::Wanted,
+    source::{Rows, Source, batch, gather},
     store::Store,
 };
+
+/// Fewer pages are tested as quickly as postings are read, and need none to be made.
+const POSTINGS_PAGES_MIN: usize = 8;
+/// Picking a row out to test it costs as much as testing this many where they lie.
+const ROWS_PER_PICK: usize = 32;
+
+/// The rows that count and pass.
+pub(crate) enum Passed {
+    /// In order.
+    Rows(Vec<u32>),
+    Mask(BooleanBuffer),
+}
 
 pub(crate) struct RowFilter {
     filter: Arc<Filter>,
     table: Arc<TableDef>,
-    pruning: Option<PruningPredicate>,
+    pruning: OnceLock<Option<PruningPredicate>>,
+    wanted: OnceLock<Vec<Wanted>>,
     /// The filter's own, except that tombstones may have left any column NULL.
     schema: SchemaRef,
 }
 
 impl RowFilter {
     pub fn new(filter: Arc<Filter>, table: Arc<TableDef>) -> Self {
-        let pruning = PruningPredicateBuilder::new().with_file_schema(filter.schema.clone());
-        let pruning = pruning.try_build(filter.predicate.clone()).ok().filter(|pruning| !pruning.always_true());
         let fields = filter.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), filter, table, pruning }
+        Self {
+            schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+            filter,
+            table,
+            pruning: OnceLock::new(),
+            wanted: OnceLock::new(),
+        }
+    }
+
+    fn pruning(&self) -> Option<&PruningPredicate> {
+        let build = || {
+            let builder = PruningPredicateBuilder::new().with_file_schema(self.filter.schema.clone());
+            builder.try_build(self.filter.predicate.clone()).ok().filter(|pruning| !pruning.always_true())
+        };
+        self.pruning.get_or_init(build).as_ref()
     }
 
     /// For each page, whether it may hold a matching row.
     pub fn candidate_pages(&self, source: &Source) -> Result<Vec<bool>> {
         let every_page = || Ok(vec![true; source.page_count()]);
-        let (Rows::Segment(segment, _), Some(pruning)) = (&source.rows, &self.pruning) else { return every_page() };
+        let Rows::Segment(segment, _) = &source.rows else { return every_page() };
+        let Some(pruning) = self.pruning() else { return every_page() };
         let columns: Vec<_> = self.filter.columns.iter().map(|&column| self.table.column_at(column)).collect();
         let zones = segment.zones(&columns)?;
         // A cast can fail on a page's bounds and yet succeed on its rows.
@@ -59,9 +89,12 @@ impl RowFilter {
 
     /// The rows that count and pass.
     pub fn page_mask(&self, store: &Store, source: &Source, page: usize) -> Result<BooleanBuffer> {
-        let (rows, live, predicate) = (source.rows_of(page).len(), source.live_in(page), &self.filter.predicate);
         let columns = self.filter.columns.iter().map(|&column| source.page(store, &self.table, column, page));
-        let input = batch(&self.schema, columns.collect::<Result<_>>()?, rows)?;
+        self.test(columns.collect::<Result<_>>()?, source.rows_of(page).len(), source.live_in(page))
+    }
+
+    fn test(&self, columns: Vec<ArrayRef>, rows: usize, live: Option<BooleanBuffer>) -> Result<BooleanBuffer> {
+        let (input, predicate) = (batch(&self.schema, columns, rows)?, &self.filter.predicate);
         let passed = match (predicate.evaluate(&input), &live) {
             // A row that no longer counts must not fail the query.
             (Err(_), Some(live)) => predicate.evaluate_selection(&input, &live.clone().into()),
@@ -73,10 +106,41 @@ impl RowFilter {
         Ok(others.fold(passed.values().clone(), |mask, other| &mask & other))
     }
 
-    pub fn mask(&self, store: &Store, source: &Source, stats: &mut ReadStats) -> Result<BooleanBuffer> {
-        let mut mask = BooleanBufferBuilder::new(source.rows());
+    /// The rows that count and pass, if postings show them to be few. Without `may_make`, only those at hand are used.
+    fn posted(&self, store: &Store, source: &Source, may_make: bool) -> Result<Option<Vec<u32>>> {
+        let Rows::Segment(segment, _) = &source.rows else { return Ok(None) };
+        let (table, mut fewest) = (&self.table, None::<Vec<u32>>);
+        for wanted in self.wanted.get_or_init(|| Wanted::by(&self.filter, table)) {
+            if may_make || wanted.is_at_hand(store, table, segment) {
+                let rows_max = fewest.as_ref().map_or(source.rows() / ROWS_PER_PICK, Vec::len);
+                fewest = wanted.rows(store, table, (source, segment), rows_max)?.or(fewest);
+            }
+        }
+        let Some(mut rows) = fewest else { return Ok(None) };
+        rows.retain(|&row| source.live.as_ref().is_none_or(|live| live.value(row as usize)));
+        if rows.is_empty() {
+            return Ok(Some(rows));
+        }
+        let picks = || rows.iter().map(|&row| (source, row as usize));
+        let columns = self.filter.columns.iter().map(|&column| gather(store, table, column, picks()));
+        let passed = self.test(columns.collect::<Result<_>>()?, rows.len(), None)?;
+        Ok(Some(passed.set_indices().map(|at| rows[at]).collect()))
+    }
+
+    pub fn passed(&self, store: &Store, source: &Source, stats: &mut ReadStats) -> Result<Passed> {
+        let is_large = !source.is_cooled() && source.page_count() >= POSTINGS_PAGES_MIN;
+        if is_large && let Some(rows) = self.posted(store, source, false)? {
+            return Ok(Passed::Rows(rows));
+        }
         let candidates = self.candidate_pages(source)?;
         let pages: Vec<_> = (0..candidates.len()).filter(|&page| candidates[page]).collect();
+        if is_large
+            && pages.len() >= POSTINGS_PAGES_MIN
+            && let Some(rows) = self.posted(store, source, true)?
+        {
+            return Ok(Passed::Rows(rows));
+        }
+        let mut mask = BooleanBufferBuilder::new(source.rows());
         stats.pages_read += pages.len() as u64;
         stats.pages_pruned += (candidates.len() - pages.len()) as u64;
         self.ahead(store).each_page(source, &pages, |page| {
@@ -84,7 +148,7 @@ impl RowFilter {
             self.page_mask(store, source, page).map(|passed| mask.append_buffer(&passed))
         })?;
         mask.append_n(source.rows() - mask.len(), false);
-        Ok(mask.finish())
+        Ok(Passed::Mask(mask.finish()))
     }
 }
 

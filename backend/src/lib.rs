@@ -4,10 +4,12 @@
 mod ahead;
 mod build;
 mod cluster;
+mod device;
 mod filter;
 mod identity;
 mod merge;
 mod objects;
+mod postings;
 mod scan;
 mod search;
 mod source;
@@ -21,8 +23,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use hearth_rpc::{
-    Backend, BackendSettings, BuildLists, Chunks, Inventory, Merge, ObjectWork, Read, Search, Share, Train,
-    WriteSegment,
+    Backend, BackendSettings, BuildLists, Calibrate, Chunks, Device, DeviceReport, Inventory, Merge, ObjectWork, Read,
+    Search, Share, Train, WriteSegment,
 };
 use hearth_storage::{Files, Peers, Remote, disk::Disk, objects::Buckets};
 use hearth_types::{
@@ -31,7 +33,7 @@ use hearth_types::{
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::store::Store;
+use crate::{device::Devices, store::Store};
 
 #[derive(Clone)]
 pub struct BackendOptions {
@@ -49,7 +51,7 @@ impl Default for BackendOptions {
     fn default() -> Self {
         Self {
             cache_bytes: 1 << 30,
-            settings: BackendSettings { vector_cache_bytes: 1 << 30, build_threads: 1 },
+            settings: BackendSettings { vector_cache_bytes: 1 << 30, build_threads: 1, device: Device::Auto },
             disk_cache_bytes: 1 << 30,
             data_dir: None,
             peers: None,
@@ -68,7 +70,7 @@ impl LocalBackend {
     pub fn open(disk: Arc<dyn Disk>, options: BackendOptions) -> Result<Self> {
         let remote = Remote::open(disk.clone(), Buckets::new(options.data_dir), options.disk_cache_bytes)?;
         let files = options.peers.into_iter().fold(Files::open(disk)?.with_remote(remote), Files::with_peers);
-        let store = Arc::new(Store::new(files, options.cache_bytes));
+        let store = Arc::new(Store::new(files, options.cache_bytes, Devices::open(&options.settings)));
         store.set_index_capacity(options.settings.vector_cache_bytes);
         Ok(Self { store, builders: Mutex::new(build_pool(options.settings.build_threads)?) })
     }
@@ -100,12 +102,10 @@ impl Backend for LocalBackend {
 
     async fn search(&self, search: Search) -> Result<Chunks> {
         // Waking another thread would take longer than a small search does.
-        let found = if search::is_quick(&self.store, &search) {
-            search::search(self.store.clone(), search)?
-        } else {
-            self.blocking(move |store| search::search(store, search)).await?
-        };
-        Ok(stream::iter(found).boxed())
+        if search::is_quick(&self.store, &search) {
+            return search::search(self.store.clone(), search, true);
+        }
+        self.blocking(move |store| search::search(store, search, false)).await
     }
 
     async fn write_segment(&self, request: WriteSegment) -> Result<Option<SegmentMeta>> {
@@ -126,6 +126,14 @@ impl Backend for LocalBackend {
 
     async fn build_lists(&self, request: BuildLists) -> Result<IndexFileMeta> {
         self.building(move |store| build::build_lists(store, &request)).await
+    }
+
+    async fn calibrate(&self, request: Calibrate) -> Result<Vec<(f32, Vec<u32>)>> {
+        self.building(move |store| build::calibrate(store, &request)).await
+    }
+
+    async fn device(&self) -> Result<DeviceReport> {
+        Ok(self.store.devices.report())
     }
 
     async fn copy_file(&self, file: StoredFile) -> Result<()> {
@@ -156,6 +164,7 @@ impl Backend for LocalBackend {
 
     async fn configure(&self, settings: BackendSettings) -> Result<()> {
         self.store.set_index_capacity(settings.vector_cache_bytes);
+        self.store.devices.configure(&settings);
         let mut builders = self.builders.lock();
         if builders.current_num_threads() != settings.build_threads {
             *builders = build_pool(settings.build_threads)?;

@@ -46,6 +46,9 @@ fn warm_up(store: &Store, segments: &[std::sync::Arc<SegmentMeta>]) -> Result<()
     files.iter().try_for_each(|file| remote.warm_up(file))?;
     segments.iter().try_for_each(|segment| {
         store.segment(segment)?;
-        segment.indexes.iter().try_for_each(|lists| store.lists(segment, lists).map(drop))
+        segment.indexes.iter().try_for_each(|lists| {
+            store.devices.preload(&*store.centroids(&lists.centroids)?, &*store.lists(segment, lists)?);
+            Ok(())
+        })
     })
 }

@@ -194,7 +194,7 @@ pub(crate) fn pick(arrays: &[&dyn Array], picks: &[(usize, usize)]) -> Result<Ar
     Ok(Arc::new(vectors.finish()))
 }
 
-pub(crate) fn output_schema(read: &Read, extra: Option<Field>) -> SchemaRef {
+pub(crate) fn output_schema(read: &Read, extra: impl IntoIterator<Item = Field>) -> SchemaRef {
     let fields = read.columns.iter().map(|&column| read.table.column_at(column).field());
     Arc::new(Schema::new(fields.chain(extra).collect::<Vec<_>>()))
 }

@@ -15,6 +15,7 @@ use parking_lot::{Mutex, RwLock};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
 
 use crate::{
+    device::Devices,
     identity::{Identities, Layout, Resolver, Rivals, TailKeys},
     tail::DecodedTail,
 };
@@ -50,6 +51,7 @@ enum IndexPart {
 
 pub(crate) struct Store {
     pub files: Files,
+    pub devices: Devices,
     pub tails: Cache<TabletId, Arc<DecodedTail>>,
     segments: Cache<FileName, Arc<Segment>>,
     pub pages: Cache<(FileName, FieldId, ColumnType, usize), ArrayRef>,
@@ -65,9 +67,10 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub fn new(files: Files, cache_bytes: u64) -> Self {
+    pub fn new(files: Files, cache_bytes: u64, devices: Devices) -> Self {
         Self {
             files,
+            devices,
             tails: cache(cache_bytes / 8),
             segments: cache(OPEN_SEGMENTS_BYTES),
             pages: cache(cache_bytes / 8 * 5),
@@ -83,6 +86,10 @@ impl Store {
 
     pub fn set_index_capacity(&self, bytes: u64) {
         self.indexes.set_capacity(bytes);
+    }
+
+    pub fn index_capacity(&self) -> u64 {
+        self.indexes.capacity()
     }
 
     pub fn segment(&self, meta: &SegmentMeta) -> Result<Arc<Segment>> {
@@ -211,6 +218,7 @@ impl Store {
         self.segments.retain(|file, _| !is_gone(*file));
         self.indexes.retain(|file, _| !is_gone(*file));
         self.directories.retain(|file, _| !is_gone(*file));
+        self.devices.free_dropped();
     }
 }
 

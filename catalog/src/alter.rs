@@ -124,6 +124,7 @@ impl Table {
             }
         }
         self.centroids = self.centroids.clone().into_iter().filter(|(index, _)| has_index(*index)).collect();
+        self.calibrations = self.calibrations.clone().into_iter().filter(|(index, _)| has_index(*index)).collect();
         let has_field = |(field, _): &(_, _)| def.columns.iter().any(|column| column.id == *field);
         self.dims = self.dims.clone().into_iter().filter(has_field).collect();
         self.forget_unused_copies();

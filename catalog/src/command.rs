@@ -1,5 +1,7 @@
 //! The entries of the catalog's log.
 
+use std::sync::Arc;
+
 use hearth_types::{
     CentroidsMeta, FileName, IndexFileMeta, IndexId, JobId, NodeId, Result, SegmentMeta, TableDef, TableId, TabletId,
     Version, tier::Tier,
@@ -102,6 +104,10 @@ pub enum Change {
     Centroids {
         index: IndexId,
         centroids: CentroidsMeta,
+    },
+    Calibration {
+        index: IndexId,
+        calibration: Arc<hearth_types::recall::Calibration>,
     },
     /// Forgets an index's centroids and lists.
     Unindex(IndexId),

@@ -6,6 +6,7 @@ use hearth_types::{
     CentroidsMeta, Code, Error, FieldId, FileName, IndexId, JobId, NodeId, Partition, Result, SegmentMeta, TableDef,
     TableId, Tablet, TabletId, Version,
     lake::Lake,
+    recall::Calibration,
     tier::{Resource, StoragePolicy},
     vector::Dims,
 };
@@ -59,6 +60,8 @@ pub struct Table {
     pub tablets: OrdMap<TabletId, Arc<Tablet>>,
     /// The centroids that new segments are assigned to.
     pub centroids: OrdMap<IndexId, CentroidsMeta>,
+    /// The latest of each index, which may be of earlier centroids.
+    pub calibrations: OrdMap<IndexId, Arc<Calibration>>,
     /// The lengths of the vectors stored in each vector column.
     pub dims: OrdMap<FieldId, Dims>,
     pub homes: OrdMap<TabletId, Vec<NodeId>>,

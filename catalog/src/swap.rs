@@ -36,6 +36,7 @@ impl Catalog {
                 }
                 Change::Unindex(index) => {
                     table.centroids.remove(&index);
+                    table.calibrations.remove(&index);
                     for (tablet, segment) in table.clone().segments() {
                         table.segment_mut(tablet, segment.file.name)?.indexes.retain(|lists| lists.index != index);
                     }
@@ -45,6 +46,10 @@ impl Catalog {
                     let segment = table.segment_mut(tablet, segment)?;
                     segment.indexes.retain(|other| other.index != lists.index);
                     segment.indexes.push(lists);
+                }
+                Change::Calibration { index, calibration } => {
+                    table.require_index(index)?;
+                    table.calibrations.insert(index, calibration);
                 }
                 Change::Centroids { index, centroids } => {
                     table.require_index(index)?;

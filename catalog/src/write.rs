@@ -121,6 +121,7 @@ impl Table {
         }
         let (freed, mut added) = (self.clear(&part.overwrites, version)?, 0);
         if part.overwrites.len() == self.tablets.len() {
+            self.calibrations.clear();
             // They describe none of the new rows, so they are due for training.
             self.centroids = self
                 .centroids

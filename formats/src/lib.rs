@@ -7,6 +7,7 @@ mod binary; // Parquet, Arrow, NumPy and fvecs.
 mod chunk; // What a reader gives.
 mod columns; // Matching a file's names with the wanted columns.
 mod csv;
+pub mod faiss; // Its index files.
 mod infer; // A file's columns and their types.
 mod json;
 mod options;

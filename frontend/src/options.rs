@@ -51,7 +51,7 @@ impl Default for FrontendOptions {
         Self {
             root_password: None,
             needs_root_password: false,
-            places: Places { files_dir: None, spool_dir: std::env::temp_dir() },
+            places: Places { files_dir: None, spool_dir: std::env::temp_dir(), faiss: None },
             data_dir: None,
             query_memory_bytes: 4 << 30,
             vector_cache_size: 4 << 30,

@@ -11,19 +11,21 @@ use hearth_catalog::Catalog;
 use hearth_query::plan::Template;
 use hearth_types::Result;
 
-use crate::node::Node;
+use crate::{node::Node, session::State};
 
 /// `None` when the template does not suit the table as it is now, or the vector.
 pub(crate) async fn run(
     node: &Node,
     template: &Template,
     vector: &str,
-    nprobe: Option<usize>,
+    state: &State,
 ) -> Result<Option<Vec<RecordBatch>>> {
-    let (at_hand, bind) = (node.machine.current(), |catalog: &Catalog| template.bind(catalog, vector, nprobe));
+    let (at_hand, bind) =
+        (node.machine.current(), |catalog: &Catalog| template.bind(catalog, vector, state.settings.tuning));
     let Some(early) = bind(&at_hand) else { return Ok(None) };
     let tablets = early.read.tablets.clone();
-    let (barrier, searching) = (pin!(node.snapshot()), pin!(template.run(&node.backends, &at_hand, early)));
+    let (barrier, searching) =
+        (pin!(node.snapshot()), pin!(template.run(&node.backends, &at_hand, early, &state.late_warnings)));
     let (catalog, found) = match select(barrier, searching).await {
         Either::Left((catalog, searching)) => (catalog?, Either::Left(searching)),
         Either::Right((found, barrier)) => (barrier.await?, Either::Right(std::future::ready(found))),
@@ -31,7 +33,7 @@ pub(crate) async fn run(
     if !Arc::ptr_eq(&catalog, &at_hand) {
         let Some(search) = bind(&catalog) else { return Ok(None) };
         if !search.read.tablets.iter().map(Arc::as_ptr).eq(tablets.iter().map(Arc::as_ptr)) {
-            return template.run(&node.backends, &catalog, search).await.map(Some);
+            return template.run(&node.backends, &catalog, search, &state.late_warnings).await.map(Some);
         }
     }
     found.await.map(Some)

@@ -5,7 +5,7 @@ use std::{mem, pin::pin, sync::Arc};
 use arrow::array::RecordBatch;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use hearth_query::{
-    plan::{Batches, ResultColumn},
+    plan::{Batches, LateWarnings, ResultColumn},
     statement::Warning,
     text::{self, KeyShape, Param, Shape},
 };
@@ -68,6 +68,7 @@ pub(crate) struct State {
     pub settings: Settings,
     /// Of the last statement.
     pub warnings: Vec<Warning>,
+    pub late_warnings: LateWarnings,
     pub error: Option<Error>,
     /// The client has turned autocommit off, has written, and may believe that it can still roll back.
     pub expects_transaction: bool,
@@ -91,6 +92,7 @@ impl Session {
             database,
             settings,
             warnings: Vec::new(),
+            late_warnings: LateWarnings::default(),
             error: None,
             expects_transaction: false,
             transaction: None,
@@ -130,7 +132,7 @@ impl Session {
     }
 
     pub fn warning_count(&self) -> usize {
-        self.state.warnings.len()
+        self.state.warnings.len() + self.state.late_warnings.count()
     }
 
     /// Resolves when another session has run KILL CONNECTION on this one.
@@ -162,6 +164,7 @@ impl Session {
 
     async fn run(&mut self, sql: &str) -> Result<Outcome> {
         self.node().processes.count_statement();
+        self.state.warnings.extend(self.state.late_warnings.take());
         if let Some(outcome) = self.execute_template(sql).await.transpose() {
             self.state.warnings.clear();
             self.state.error = outcome.as_ref().err().cloned();
@@ -192,7 +195,7 @@ impl Session {
         }
         let Some(shape) = Shape::of(database, sql) else { return Ok(None) };
         let Some(template) = node.templates.get(&shape.key) else { return Ok(None) };
-        let found = search::run(node, &template, shape.vector, self.state.settings.nprobe).await?;
+        let found = search::run(node, &template, shape.vector, &self.state).await?;
         Ok(found.map(|batches| Outcome::ready(template.columns(sql), batches)))
     }
 

@@ -3,8 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use datafusion::common::ScalarValue;
-use hearth_query::{plan::Value, statement::Warning, text::excerpt, time_zone};
-use hearth_rpc::BackendSettings;
+use hearth_query::{
+    plan::{Tuning, Value},
+    statement::Warning,
+    text::excerpt,
+    time_zone,
+};
+use hearth_rpc::{BackendSettings, Device};
 use hearth_types::{
     Code, Error, Result,
     limits::{NAME_CHARS_MAX, PACKET_BYTES_MAX},
@@ -52,9 +57,7 @@ impl UserVariables {
 pub(crate) struct Settings {
     pub autocommit: bool,
     implicit_transactions: bool,
-    /// `None` follows the default rule.
-    pub nprobe: Option<usize>,
-    device: &'static str,
+    pub tuning: Tuning,
     pub time_zone: String,
     pub read_only: bool,
     /// For a query without a LIMIT of its own.
@@ -66,7 +69,7 @@ pub(crate) struct Settings {
     pub backend: BackendSettings,
 }
 
-const SETTINGS: [&str; 13] = [
+const SETTINGS: [&str; 14] = [
     "autocommit",
     "cte_max_recursion_depth",
     "implicit_transactions",
@@ -80,6 +83,7 @@ const SETTINGS: [&str; 13] = [
     "vector_cache_size",
     "vector_device",
     "vector_index_build_parallelism",
+    "vector_recall_target",
 ];
 
 /// What SET does to a variable that keeps its value, when given another.
@@ -95,7 +99,7 @@ const BYTES: Other = Other::Ignored("strings compare by bytes");
 const NO_TIMEOUT: Other = Other::Ignored("there is no such timeout");
 const SNAPSHOT: Other = Other::Ignored("a transaction always reads one snapshot");
 const LOCK_WAIT: Other = Other::Ignored("a write waits 50 seconds for a table's lock");
-const NOT_HNSW: Other = Other::Ignored("indexes are IVF_FLAT, tuned by ivf_nprobe");
+const NOT_HNSW: Other = Other::Ignored("indexes are IVF_FLAT, tuned by vector_recall_target or ivf_nprobe");
 const UNTRACKED: Other = Other::Ignored("changes of state are not reported to the client");
 
 const FIXED: &[(&str, &str, Other)] = &[
@@ -159,7 +163,6 @@ const FIXED: &[(&str, &str, Other)] = &[
     ("transaction_isolation", "REPEATABLE-READ", SNAPSHOT),
     ("tx_isolation", "REPEATABLE-READ", SNAPSHOT),
     ("unique_checks", "1", Other::Ignored("keys are always checked")),
-    ("vector_recall_target", "0.95", Other::Ignored("the default probe width aims at 0.95; raise ivf_nprobe for more")),
     ("version", SERVER_VERSION, READ_ONLY),
     ("version_comment", "Hearth", READ_ONLY),
     ("version_compile_os", std::env::consts::OS, READ_ONLY),
@@ -206,12 +209,12 @@ fn means_the_same(name: &str, value: &str, text: &str) -> bool {
 impl Settings {
     pub fn new(options: &FrontendOptions) -> Self {
         let build_threads = options.vector_index_build_parallelism.clamp(1, BUILD_THREADS_MAX);
-        let backend = BackendSettings { vector_cache_bytes: options.vector_cache_size, build_threads };
+        let backend =
+            BackendSettings { vector_cache_bytes: options.vector_cache_size, build_threads, device: Device::Auto };
         Self {
             autocommit: true,
             implicit_transactions: false,
-            nprobe: None,
-            device: "auto",
+            tuning: Tuning::default(),
             time_zone: UTC.into(),
             read_only: false,
             select_limit: None,
@@ -231,8 +234,9 @@ impl Settings {
         let text = match name {
             "autocommit" => u8::from(self.autocommit).to_string(),
             "implicit_transactions" => u8::from(self.implicit_transactions).to_string(),
-            "ivf_nprobe" => self.nprobe.map_or("DEFAULT".into(), |nprobe| nprobe.to_string()),
-            "vector_device" => self.device.into(),
+            "ivf_nprobe" => self.tuning.nprobe.map_or("DEFAULT".into(), |nprobe| nprobe.to_string()),
+            "vector_device" => self.tuning.device.name().into(),
+            "vector_recall_target" => self.tuning.recall_target.to_string(),
             "time_zone" => return Ok(Value::Text(self.time_zone.clone())),
             "transaction_read_only" | "tx_read_only" => u8::from(self.read_only).to_string(),
             "sql_select_limit" => self.select_limit.unwrap_or(i64::MAX as u64).to_string(),
@@ -282,21 +286,25 @@ impl Settings {
             "transaction_isolation" | "tx_isolation" if text.eq_ignore_ascii_case("SERIALIZABLE") => {
                 return Err(refuse("transactions have snapshot isolation, which is weaker"));
             }
-            "ivf_nprobe" if text.eq_ignore_ascii_case("default") => self.nprobe = None,
+            "ivf_nprobe" if text.eq_ignore_ascii_case("default") => self.tuning.nprobe = None,
             "ivf_nprobe" => {
-                self.nprobe =
+                self.tuning.nprobe =
                     Some(count(i32::MAX as usize).ok_or_else(|| refuse("it is a whole number from 1, or DEFAULT"))?);
             }
             "vector_device" => {
-                let device = ["auto", "cpu"].into_iter().find(|device| device.eq_ignore_ascii_case(text));
-                self.device = device.ok_or_else(|| refuse("it is 'auto' or 'cpu'; this build has no GPU search"))?;
+                let device = Device::ALL.into_iter().find(|device| device.name().eq_ignore_ascii_case(text));
+                self.tuning.device = device.ok_or_else(|| refuse("it is 'auto', 'cpu' or 'gpu'"))?;
+                self.backend.device = self.tuning.device;
             }
             "vector_cache_size" => self.backend.vector_cache_bytes = parse_size(text).map_err(refuse)?,
             "vector_index_build_parallelism" => {
                 self.backend.build_threads = count(BUILD_THREADS_MAX).ok_or_else(|| refuse("it is from 1 to 1024"))?;
             }
-            "vector_recall_target" if !text.parse().is_ok_and(|target: f64| target > 0.0 && target <= 1.0) => {
-                return Err(refuse("it is above 0 and at most 1"));
+            "vector_recall_target" => {
+                let target = text.trim().parse().ok().filter(|target| *target > 0.0 && *target <= 1.0);
+                self.tuning.recall_target = target.ok_or_else(|| refuse("it is above 0 and at most 1"))?;
+                let overridden = || Warning::new("vector_recall_target has no effect until SET ivf_nprobe = DEFAULT");
+                return Ok(self.tuning.nprobe.map(|_| overridden()));
             }
             // Clients change how they quote after setting these, so ignoring them would change what statements mean.
             "sql_mode" if ["ANSI", "NO_BACKSLASH_ESCAPES"].iter().any(|mode| text.to_uppercase().contains(mode)) => {

@@ -2,7 +2,8 @@
 //!
 //! Usage: `measure BASE QUERIES DIM NLIST`. The files hold raw `f32` rows, and `RAYON_NUM_THREADS` sets the threads
 //! of the build. It prints a line of JSON about the build. Then, for each probe width read from standard input, it
-//! searches for every query in turn, on one thread, and prints the time and the rows found.
+//! searches for every query in turn, on one thread, and prints the time and the rows found. With `batch` after the
+//! width, it searches for them all together.
 
 use std::error::Error;
 use std::time::Instant;
@@ -56,10 +57,13 @@ fn build(base: &Vectors, nlist: usize) -> (Centroids, Lists) {
     (centroids, lists)
 }
 
-fn time_searches(part: Part, queries: &Vectors, nprobe: usize) -> Result<(), Failure> {
-    let query = |row| Query { vector: queries.row(row), k: K, radius: None, keep_ties: false, nprobe };
+fn time_searches(part: Part, queries: &Vectors, nprobe: usize, together: bool) -> Result<(), Failure> {
+    let queries: Vec<_> = (0..queries.len()).map(|row| Query::top(queries.row(row), K, nprobe)).collect();
     let start = Instant::now();
-    let found = (0..queries.len()).map(|row| search(&[part], &query(row))).collect::<Result<Vec<_>, _>>()?;
+    let found = match together {
+        true => search_batch(&[part], &queries)?,
+        false => queries.iter().map(|query| search(&[part], query)).collect::<Result<_, _>>()?,
+    };
     let seconds = start.elapsed().as_secs_f64();
     let rescored: u64 = found.iter().map(|found| found.rows_rescored).sum();
     let ids: Vec<Vec<u32>> = found.iter().map(|found| found.hits.iter().map(|hit| hit.row).collect()).collect();
@@ -84,8 +88,9 @@ fn main() -> Result<(), Failure> {
     let part = Part { centroids: &centroids, lists: &lists, mask: None, vectors: &base };
     let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
     for line in std::io::stdin().lines() {
-        let nprobe = line?.trim().parse()?;
-        one_thread.install(|| time_searches(part, &queries, nprobe))?;
+        let line = line?;
+        let nprobe = line.trim_end_matches("batch").trim().parse()?;
+        one_thread.install(|| time_searches(part, &queries, nprobe, line.ends_with("batch")))?;
     }
     Ok(())
 }

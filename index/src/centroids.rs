@@ -2,7 +2,8 @@
 
 use crate::gpu::Identity;
 use crate::metric::{Metric, length};
-use crate::ranking::{Assigner, Table};
+use crate::ranking::{Assigner, Ranking, Table};
+use crate::search::probe::optimism;
 use crate::space::Space;
 use crate::train::k_means;
 
@@ -62,6 +63,20 @@ impl Centroids {
 
     pub fn metric(&self) -> Metric {
         self.space.metric
+    }
+
+    /// The centroids among the vectors' own coordinates (those of unit vectors, for cosine), row-major.
+    pub fn vectors(&self) -> Vec<f32> {
+        self.table.points.chunks_exact(self.space.width()).flat_map(|point| self.space.vector_at(point)).collect()
+    }
+
+    pub(crate) fn ranking<'a>(&'a self, point: &'a [f32]) -> Ranking<'a> {
+        let [ranking] = self.rankings([point]);
+        ranking
+    }
+
+    pub(crate) fn rankings<'a, const Q: usize>(&'a self, points: [&'a [f32]; Q]) -> [Ranking<'a>; Q] {
+        Ranking::together(&self.table, points, optimism(self).map(|weight| (weight, &self.spreads[..])))
     }
 
     pub fn memory_bytes(&self) -> usize {

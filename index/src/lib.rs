@@ -8,6 +8,7 @@
 compile_error!("the kernels and the stored formats assume a little-endian CPU");
 
 mod builder; // Assigns and codes a segment's rows.
+mod calibrate; // Measures the probe width that a recall takes.
 mod centroids; // The lists' centres.
 mod code; // One row's residual in six bits per dimension.
 mod defaults; // List counts and probe widths.
@@ -25,6 +26,7 @@ mod space; // Where codes live, and how its scores relate to distances.
 mod train; // k-means.
 
 pub use builder::ListsBuilder;
+pub use calibrate::{CALIBRATION_ROWS, Measured, calibrate, is_held_out};
 pub use centroids::Centroids;
 pub use defaults::{default_nlist, default_nprobe, sample_rows};
 pub use directory::Directory;
@@ -33,4 +35,4 @@ pub use gpu::{Answer, Estimate, Fallback, Gpu, Request, Usage};
 pub use kernel::kernel_name;
 pub use lists::Lists;
 pub use metric::{Metric, distance, l1_distance};
-pub use search::{Found, Hit, Part, Query, VectorSource, search};
+pub use search::{Basis, Found, Hit, Part, Query, VectorSource, probe::few_rows, search, search_batch};

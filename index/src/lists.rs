@@ -131,6 +131,10 @@ impl Lists {
         block.iter().map(move |line| line.0[position % LANES]).chain(self.fine(position).iter().copied())
     }
 
+    pub(crate) fn list_at(&self, position: u32) -> u32 {
+        self.entries[self.entries.partition_point(|entry| entry.positions.end <= position)].list
+    }
+
     pub(crate) fn entry(&self, list: u32) -> Option<&Entry> {
         // A list lies at most as many places early as there are empty lists.
         let earliest = (list as usize).saturating_sub(self.nlist - self.entries.len());
@@ -155,6 +159,11 @@ impl Lists {
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// About what [`Lists::memory_bytes`] gives for so many rows.
+    pub fn bytes_for(rows: u64, dim: usize) -> u64 {
+        rows * (size_of::<u32>() * (1 + crate::code::record_words(dim.next_multiple_of(LANES)))) as u64
     }
 
     pub fn memory_bytes(&self) -> usize {

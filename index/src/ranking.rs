@@ -115,16 +115,39 @@ pub(crate) struct Ranking<'a> {
 
 impl<'a> Ranking<'a> {
     pub fn new(table: &'a Table, point: &'a [f32], optimism: Option<(f32, &'a [f32])>) -> Ranking<'a> {
-        let (kernel, block_count) = (Kernel::best(), table.factors.len());
-        let (mut bytes, mut dots) = (vec![0; table.width], vec![[0; LANES]; block_count]);
-        let quantized = quantize(kernel, point, &vec![0.0; table.width], 127.0, &mut bytes);
-        kernel.centroid_dots(&table.tiles, bytes.as_chunks().0.as_chunks::<1>().0, &mut dots);
-        let mut bounds = vec![[0.0; LANES]; block_count];
-        lower_bounds(kernel, &dots, &table.factors, quantized, optimism.is_none(), &mut bounds);
-        if let Some((weight, spreads)) = optimism {
-            bounds.as_flattened_mut().iter_mut().zip(spreads).for_each(|(bound, spread)| *bound -= weight * spread);
-        }
-        Ranking { table, point, optimism, bounds, remaining: table.len() }
+        let [ranking] = Ranking::together(table, [point], optimism);
+        ranking
+    }
+
+    /// Several points share one pass over the centroids.
+    pub fn together<const Q: usize>(
+        table: &'a Table,
+        points: [&'a [f32]; Q],
+        optimism: Option<(f32, &'a [f32])>,
+    ) -> [Ranking<'a>; Q] {
+        let (kernel, block_count, origin) = (Kernel::best(), table.factors.len(), vec![0.0; table.width]);
+        let (mut bytes, mut queries) = (vec![0; table.width], vec![[[0; 4]; Q]; table.width / 4]);
+        let quantized: [Quantized; Q] = std::array::from_fn(|index| {
+            let quantized = quantize(kernel, points[index], &origin, 127.0, &mut bytes);
+            queries.iter_mut().zip(bytes.as_chunks().0).for_each(|(queries, &four)| queries[index] = four);
+            quantized
+        });
+        let mut dots = vec![[0; LANES]; Q * block_count];
+        kernel.centroid_dots(&table.tiles, &queries, &mut dots);
+        std::array::from_fn(|index| {
+            let (dots, mut bounds) = (&dots[index * block_count..][..block_count], vec![[0.0; LANES]; block_count]);
+            lower_bounds(kernel, dots, &table.factors, quantized[index], optimism.is_none(), &mut bounds);
+            if let Some((weight, spreads)) = optimism {
+                bounds.as_flattened_mut().iter_mut().zip(spreads).for_each(|(bound, spread)| *bound -= weight * spread);
+            }
+            Ranking { table, point: points[index], optimism, bounds, remaining: table.len() }
+        })
+    }
+
+    /// Passes over lists that an earlier ranking of the same point gave.
+    pub fn skip(&mut self, lists: &[u32]) {
+        lists.iter().for_each(|&list| self.bounds.as_flattened_mut()[list as usize] = f32::INFINITY);
+        self.remaining -= lists.len();
     }
 
     pub fn remaining(&self) -> usize {

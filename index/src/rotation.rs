@@ -33,6 +33,16 @@ impl Rotation {
         }
     }
 
+    pub fn undo(&self, vector: &mut [f32]) {
+        let ones = vec![1.0; self.size];
+        for (round, factors) in self.factors.chunks_exact(self.size).enumerate().rev() {
+            let start = if round % 2 == 0 { 0 } else { vector.len() - self.size };
+            let values = &mut vector[start..][..self.size];
+            hadamard(Kernel::best(), lanes_mut(values), lanes(&ones));
+            values.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
+        }
+    }
+
     pub fn memory_bytes(&self) -> usize {
         size_of_val(&self.factors[..])
     }

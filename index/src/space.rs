@@ -90,6 +90,13 @@ impl Space {
         Placed::Stray
     }
 
+    /// The reverse of [`Space::place`].
+    pub fn vector_at(&self, point: &[f32]) -> Vec<f32> {
+        let mut point = point.to_vec();
+        self.rotation.undo(&mut point);
+        point.iter().zip(&self.centre).map(|(value, centre)| value / self.scale + centre).collect()
+    }
+
     /// The point of a query (its direction, for inner product), or `None` if codes cannot help it.
     pub fn place_query(&self, vector: &[f32]) -> Option<(Vec<f32>, Gauge)> {
         let (mut point, scale, rounding) = (self.origin.clone(), f64::from(self.scale), f64::from(self.rounding()));

@@ -87,3 +87,11 @@ pub struct BuildLists {
     pub segment: Arc<SegmentMeta>,
     pub centroids: CentroidsMeta,
 }
+
+/// Measures the probe widths that some segments' rows need. They all have lists of these centroids.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Calibrate {
+    pub index: IndexDef,
+    pub segments: Vec<Arc<SegmentMeta>>,
+    pub centroids: CentroidsMeta,
+}

@@ -7,18 +7,20 @@ mod in_flight;
 pub mod net;
 mod read;
 mod remote;
+mod search;
 mod threads;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use build::{BuildLists, Clustering, Keep, Merge, ObjectWork, SegmentRows, Train, WriteSegment};
+pub use build::{BuildLists, Calibrate, Clustering, Keep, Merge, ObjectWork, SegmentRows, Train, WriteSegment};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use hearth_types::{CentroidsMeta, FileName, IndexFileMeta, Result, SegmentMeta, StoredFile, TableDef, Tablet};
 pub use in_flight::{InFlight, Running};
-pub use read::{Chunk, Filter, Goal, Read, ReadStats, Search, Share};
+pub use read::{Chunk, Filter, Read, ReadStats, Share};
 pub use remote::{BackendService, Backends, FetchTail, PeerFiles, ReadRequest, RemoteBackend, Retry};
+pub use search::{Ask, Device, DeviceReport, Extent, Goal, Search, Vectors, Width};
 use serde::{Deserialize, Serialize};
 pub use threads::{OwnedRuntime, Task, Threads, join_error};
 
@@ -29,7 +31,8 @@ pub trait Backend: Send + Sync + 'static {
     /// Streams one share of the rows, in no particular order. The work is done as the stream is polled.
     fn scan(&self, read: Read, share: Share) -> Chunks;
 
-    /// Streams the rows that a search finds, with their distance as an extra, last column.
+    /// Streams the rows that a search finds, with their distance as an extra column. If it has several vectors, the
+    /// number of each row's vector follows, and the rows come in that order.
     async fn search(&self, search: Search) -> Result<Chunks>;
 
     /// Returns once the file is synced, as do the next three. `None` when a merge leaves no row.
@@ -39,6 +42,11 @@ pub trait Backend: Send + Sync + 'static {
     async fn train(&self, request: Train) -> Result<Option<CentroidsMeta>>;
 
     async fn build_lists(&self, request: BuildLists) -> Result<IndexFileMeta>;
+
+    /// The curve of a [`Calibration`](hearth_types::recall::Calibration).
+    async fn calibrate(&self, request: Calibrate) -> Result<Vec<(f32, Vec<u32>)>>;
+
+    async fn device(&self) -> Result<DeviceReport>;
 
     /// Fetches the file from other backends, unless the copy here is sound.
     async fn copy_file(&self, file: StoredFile) -> Result<()>;
@@ -76,4 +84,6 @@ pub struct Inventory {
 pub struct BackendSettings {
     pub vector_cache_bytes: u64,
     pub build_threads: usize,
+    /// For builds. A search names its own.
+    pub device: Device,
 }

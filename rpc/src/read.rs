@@ -1,4 +1,4 @@
-//! Scans and searches.
+//! Scans, and what they and searches return.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use bytes::Bytes;
 use datafusion::physical_plan::PhysicalExpr;
 use hearth_types::{
-    IndexDef, TableDef, Tablet,
+    TableDef, Tablet,
     tier::{Origin, Traffic},
 };
 use serde::{Deserialize, Serialize};
@@ -39,29 +39,6 @@ pub struct Share {
     pub count: usize,
 }
 
-#[derive(Clone, Debug)]
-pub struct Search {
-    pub read: Read,
-    pub index: Arc<IndexDef>,
-    /// Finite, and of the column's dimension.
-    pub vector: Arc<[f32]>,
-    pub goal: Goal,
-    /// The least probe width, or `None` for the default rule.
-    pub nprobe: Option<usize>,
-    /// Nearest first. Otherwise rows come in stored order, which is cheaper for many.
-    pub ordered: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Goal {
-    /// Keep the nearest `k`. If fewer rows have a vector, rows without one make up the number.
-    pub k: Option<usize>,
-    /// Also keep the rows tied with the last, for a later sort key to choose from.
-    pub keep_ties: bool,
-    /// Keep only rows at most this far away. The search is then exact.
-    pub radius: Option<f64>,
-}
-
 /// Rows, possibly none, and the work done since the previous chunk.
 #[derive(Clone, Debug)]
 pub struct Chunk {
@@ -69,7 +46,7 @@ pub struct Chunk {
     pub stats: ReadStats,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadStats {
     pub pages_read: u64,
     pub pages_pruned: u64,
@@ -80,6 +57,9 @@ pub struct ReadStats {
     pub rows_rescored: u64,
     /// Rows that no index holds yet, all scored exactly.
     pub rows_unindexed: u64,
+    /// What probed the lists, and why that was not the GPU, if the user should know.
+    pub device: Option<Arc<str>>,
+    pub warning: Option<String>,
     /// By [`Origin`].
     pub traffic: [Traffic; Origin::ALL.len()],
 }

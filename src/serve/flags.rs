@@ -140,7 +140,11 @@ fn places(data_dir: &Path, files_dir: Option<PathBuf>) -> Result<Places> {
     {
         return Err(Error::invalid("--files-dir cannot hold the data directory, or be one of its own folders"));
     }
-    Ok(Places { files_dir: Some(files), spool_dir: data })
+    #[cfg(feature = "faiss")]
+    let faiss = Some(super::faiss::new_writer as _);
+    #[cfg(not(feature = "faiss"))]
+    let faiss = None;
+    Ok(Places { files_dir: Some(files), spool_dir: data, faiss })
 }
 
 /// From a file or a variable, never from a flag, which other users of the machine can see.

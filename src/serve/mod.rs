@@ -1,6 +1,8 @@
 //! `hearth serve`, `frontend` and `backend`: one node, until a signal or a fatal error stops it.
 
 mod address;
+#[cfg(feature = "faiss")]
+mod faiss;
 mod flags; // Flags, variables and the config file.
 mod memory; // Sizes, and the split of the memory limit.
 mod node; // The wiring.

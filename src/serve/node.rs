@@ -216,6 +216,7 @@ fn open_backend(
         settings: BackendSettings {
             vector_cache_bytes: memory.vector_cache_bytes,
             build_threads: options.vector_index_build_parallelism,
+            device: Default::default(),
         },
         disk_cache_bytes,
         data_dir: options.data_dir.clone(),

@@ -82,7 +82,8 @@ class Cluster(Frontend):
 
 
 class Server(Frontend):
-    def __init__(self, directory, password="", flags=(), environment=()):
+    def __init__(self, directory, password="", flags=(), environment=(), binary=BINARY):
+        self.binary = binary
         self.environment = dict(environment)
         self.password = password
         self.flags = flags
@@ -91,7 +92,7 @@ class Server(Frontend):
         self.log = directory / "log"
 
     def __enter__(self):
-        command = [BINARY, "serve", "--data-dir", self.data_dir, "--mysql-port", "0", "--http-port", "0"]
+        command = [self.binary, "serve", "--data-dir", self.data_dir, "--mysql-port", "0", "--http-port", "0"]
         command += ["--flight-port", "0", "--redis-port", "0", "--rpc-port", "0", *self.flags]
         environment = {**ENVIRONMENT, **self.environment, "HEARTH_ROOT_PASSWORD": self.password}
         with self.log.open("w") as log:

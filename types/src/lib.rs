@@ -12,6 +12,7 @@ pub mod lake;
 pub mod limits;
 mod message;
 mod partition;
+pub mod recall;
 mod schema;
 mod size;
 mod table;

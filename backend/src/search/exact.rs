@@ -1,111 +1,153 @@
-//! The rows that no inverted list holds: those not indexed yet, and those without a vector.
+//! The rows that are scored without an inverted list: those not indexed yet, the few that a narrow filter leaves, and
+//! those without a vector.
 
 use arrow::array::{Array, AsArray};
 use hearth_index::{Hit, distance};
 use hearth_query::{index_metric, same_dim};
-use hearth_rpc::{ReadStats, Search};
-use hearth_storage::Meter;
+use hearth_rpc::{Goal, ReadStats, Search};
 use hearth_types::{Result, vector};
 use rayon::prelude::*;
 
-use super::{Candidates, nearest::Nearest};
-use crate::{ahead::Ahead, store::Store};
+use super::{
+    Searcher,
+    candidates::{Candidates, Selection},
+    nearest::Nearest,
+};
+use crate::{ahead::Ahead, source::gather};
 
 /// Below this many floats, waking other threads costs more than it saves.
 const PARALLEL_FLOATS_MIN: usize = 1 << 20;
+/// Vectors that stay in a core's cache while every query passes over them.
+const TILE_BYTES: usize = 128 << 10;
+const FEW_ROWS_AT_ONCE: usize = 512;
 
 /// The planner checks this too, but may have done so before the column had its first vector.
-pub(super) fn check_dim(dim: usize, search: &Search) -> Result<()> {
-    same_dim(dim, search.vector.len())
-        .map_err(|error| error.context(format_args!("Column '{}'", search.read.table.column(search.index.field).name)))
+pub(super) fn check_dim(dim: usize, Search { read, ask }: &Search) -> Result<()> {
+    same_dim(dim, ask.vectors.dim())
+        .map_err(|error| error.context(format_args!("Column '{}'", read.table.column(ask.index.field).name)))
 }
 
-impl Candidates {
-    fn qualifies(&self, row: usize) -> bool {
-        self.mask.as_ref().is_none_or(|mask| mask.value(row))
-    }
-
-    fn qualifying_in(&self, page: usize) -> usize {
-        let rows = self.source.rows_of(page);
-        self.mask.as_ref().map_or(rows.len(), |mask| mask.slice(rows.start, rows.len()).count_set_bits())
-    }
+/// Vectors that are read together, from the candidates at this position.
+#[derive(Clone, Copy)]
+enum Piece<'a> {
+    Page(usize, usize),
+    Rows(usize, &'a [u32]),
 }
 
-pub(super) fn score_unindexed(
-    store: &Store,
-    search: &Search,
-    meter: &Meter,
-    candidates: &[Candidates],
-    nearest: &mut Nearest,
-    stats: &mut ReadStats,
-) -> Result<()> {
-    let (table, mut pages) = (&search.read.table, Vec::new());
-    let column = table.position(search.index.field);
-    for (part, candidates) in candidates.iter().enumerate().filter(|(_, candidates)| candidates.index.is_none()) {
-        for page in 0..candidates.source.page_count() {
-            let rows = candidates.qualifying_in(page);
-            stats.rows_unindexed += rows as u64;
-            pages.extend((rows > 0).then_some((part, page)));
+impl Searcher<'_> {
+    /// Offers the rows to `nearest`, which has an entry for each of the search's vectors.
+    pub(super) fn score_exactly(
+        &self,
+        all: &[Candidates],
+        nearest: &mut [Nearest],
+        stats: &mut ReadStats,
+    ) -> Result<()> {
+        let (table, mut pieces, mut total) = (&self.search.read.table, Vec::new(), 0);
+        for (part, candidates) in all.iter().enumerate().filter(|(_, candidates)| candidates.index.is_none()) {
+            let Candidates { source, rows, .. } = candidates;
+            if let Selection::Few(rows) = rows {
+                pieces.extend(rows.chunks(FEW_ROWS_AT_ONCE).map(|rows| Piece::Rows(part, rows)));
+                let counter = if candidates.has_lists { &mut stats.rows_rescored } else { &mut stats.rows_unindexed };
+                *counter += (rows.len() * nearest.len()) as u64;
+                total += rows.len();
+                continue;
+            }
+            let mut pages = Vec::new();
+            for (page, range) in (0..source.page_count()).map(|page| (page, source.rows_of(page))) {
+                let count =
+                    rows.mask().map_or(range.len(), |mask| mask.slice(range.start, range.len()).count_set_bits());
+                stats.rows_unindexed += (count * nearest.len()) as u64;
+                total += count;
+                pages.extend((count > 0).then_some(page));
+            }
+            if source.is_cooled() {
+                // These wait on a network, which the threads that all searches share must not.
+                let score = |page| self.score(all, Piece::Page(part, page), 0, nearest);
+                Ahead::cached(self.store, table, &[self.column()]).each_page(source, &pages, score)?;
+            } else {
+                pieces.extend(pages.into_iter().map(|page| Piece::Page(part, page)));
+            }
+        }
+        let score_all =
+            |first, nearest: &mut [Nearest]| pieces.iter().try_for_each(|&it| self.score(all, it, first, nearest));
+        match nearest {
+            _ if total * self.search.ask.vectors.floats.len() < PARALLEL_FLOATS_MIN => score_all(0, nearest),
+            [only] => {
+                let goal = only.goal;
+                let score =
+                    |mut nearest: [Nearest; 1], &piece| self.score(all, piece, 0, &mut nearest).map(|()| nearest);
+                let shares: Result<Vec<_>> = pieces.par_iter().try_fold(|| [Nearest::new(goal)], score).collect();
+                shares?.into_iter().flatten().flat_map(Nearest::finish).for_each(|hit| only.offer(hit));
+                Ok(())
+            }
+            _ => {
+                let share = nearest.len().div_ceil(rayon::current_num_threads());
+                nearest
+                    .par_chunks_mut(share)
+                    .enumerate()
+                    .try_for_each(|(task, nearest)| score_all(task * share, nearest))
+            }
         }
     }
-    let metric = index_metric(search.index.metric);
-    let score = |mut nearest: Nearest, &(part, page): &(usize, usize)| -> Result<Nearest> {
-        let candidates: &Candidates = &candidates[part];
-        let vectors = meter.during(|| candidates.source.page(store, table, column, page))?;
-        for (slot, row) in candidates.source.rows_of(page).enumerate().filter(|&(_, row)| candidates.qualifies(row)) {
-            let Some(vector) = vector::at(vectors.as_list(), slot) else { continue };
-            check_dim(vector.len(), search)?;
-            nearest.offer(Hit {
-                part: part as u32,
-                row: row as u32,
-                distance: distance(metric, vector, &search.vector),
-            });
-        }
-        Ok(nearest)
-    };
-    let empty = || Nearest::new(search.goal);
-    let mut so_far = std::mem::replace(nearest, empty());
-    // These wait on a network, which the threads that all searches share must not.
-    let cooled: Vec<_> = pages.extract_if(.., |(part, _)| candidates[*part].source.is_cooled()).collect();
-    for pages in cooled.chunk_by(|a, b| a.0 == b.0) {
-        let source = &candidates[pages[0].0].source;
-        for window in pages.chunks(source.window()) {
-            let rows = window.iter().map(|&(_, page)| (source, source.rows_of(page)));
-            let _fetched = Ahead::cached(store, table, &[column]).rows(rows)?;
-            so_far = window.iter().try_fold(so_far, score)?;
-        }
-    }
-    *nearest = if stats.rows_unindexed as usize * search.vector.len() < PARALLEL_FLOATS_MIN {
-        pages.iter().try_fold(so_far, score)?
-    } else {
-        so_far.merge(pages.par_iter().try_fold(empty, score).try_reduce(empty, |a, b| Ok(a.merge(b)))?)
-    };
-    Ok(())
-}
 
-/// Rows without a vector sort last, so they fill a top-k that has run out of others. Their distance is NaN here.
-pub(super) fn pad_with_nulls(
-    store: &Store,
-    search: &Search,
-    column: usize,
-    candidates: &[Candidates],
-    hits: &mut Vec<Hit>,
-) -> Result<()> {
-    let Some(k) = search.goal.k.filter(|&k| hits.len() < k && search.goal.radius.is_none()) else { return Ok(()) };
-    let wanted = if search.goal.keep_ties { usize::MAX } else { k };
-    let table = &search.read.table;
-    for (part, candidates) in candidates.iter().enumerate() {
-        let source = &candidates.source;
-        for page in 0..source.page_count() {
-            let rows = source.rows_of(page);
-            let nulls = match source.vectors(table, column) {
-                Some(stored) => stored.nulls().map(|nulls| nulls.slice(rows.start, rows.len())),
-                None => source.page(store, table, column, page)?.nulls().cloned(),
-            };
-            let missing = nulls.iter().flatten().zip(rows).filter(|&(valid, row)| !valid && candidates.qualifies(row));
-            let missing = missing.map(|(_, row)| Hit { part: part as u32, row: row as u32, distance: f64::NAN });
-            hits.extend(missing.take(wanted - hits.len()));
+    /// For the search's vectors from the `first`.
+    fn score(&self, all: &[Candidates], piece: Piece, first: usize, nearest: &mut [Nearest]) -> Result<()> {
+        let Search { read, ask } = self.search;
+        let (Piece::Page(part, _) | Piece::Rows(part, _)) = piece;
+        let source = &all[part].source;
+        // Each row, and its place in the array.
+        let (array, rows): (_, Vec<_>) = match piece {
+            Piece::Page(_, page) => {
+                let start = source.rows_of(page).start;
+                let rows = all[part].rows_in(page).into_iter().map(|row| (row, row as usize - start));
+                (self.meter.during(|| source.page(self.store, &read.table, self.column(), page))?, rows.collect())
+            }
+            Piece::Rows(_, rows) => {
+                let picks = rows.iter().map(|&row| (source, row as usize));
+                let array = self.meter.during(|| gather(self.store, &read.table, self.column(), picks))?;
+                (array, rows.iter().copied().zip(0..).collect())
+            }
+        };
+        let rows: Vec<_> =
+            rows.into_iter().filter_map(|(row, at)| Some((row, vector::at(array.as_list(), at)?))).collect();
+        rows.iter().try_for_each(|(_, vector)| check_dim(vector.len(), self.search))?;
+        let (metric, part) = (index_metric(ask.index.metric), part as u32);
+        for tile in rows.chunks(TILE_BYTES.div_ceil(size_of::<f32>() * ask.vectors.dim())) {
+            for (number, nearest) in (first..).zip(&mut *nearest) {
+                let query = ask.vectors.get(number);
+                tile.iter()
+                    .for_each(|&(row, it)| nearest.offer(Hit { part, row, distance: distance(metric, it, query) }));
+            }
+            super::check_size(nearest.iter().map(Nearest::len))?;
         }
+        Ok(())
     }
-    Ok(())
+
+    /// Rows at a NULL distance sort last, so they fill a top-k that has run out of others. Their distance is NaN here.
+    pub(super) fn pad_with_nulls(&self, goal: Goal, all: &[Candidates], found: &mut [Vec<Hit>]) -> Result<()> {
+        let is_short = |k: &usize| goal.radius.is_none() && found.iter().any(|hits| hits.len() < *k);
+        let Some(k) = goal.k.filter(is_short) else { return Ok(()) };
+        let (wanted, mut nulls) = (if goal.keep_ties { usize::MAX } else { k }, Vec::new());
+        let (table, is_from_null) = (&self.search.read.table, self.search.ask.vectors.dim() == 0);
+        for (part, candidates) in (0..).zip(all) {
+            let source = &candidates.source;
+            for page in 0..source.page_count() {
+                let range = source.rows_of(page);
+                let valid = match source.vectors(table, self.column()) {
+                    _ if is_from_null || nulls.len() >= wanted => None,
+                    Some(stored) => stored.nulls().map(|nulls| nulls.slice(range.start, range.len())),
+                    None => source.page(self.store, table, self.column(), page)?.nulls().cloned(),
+                };
+                if nulls.len() < wanted && (is_from_null || valid.is_some()) {
+                    let is_null = |row: &u32| valid.as_ref().is_none_or(|it| it.is_null(*row as usize - range.start));
+                    let rows = candidates.rows_in(page).into_iter().filter(is_null);
+                    nulls.extend(rows.map(|row| Hit { part, row, distance: f64::NAN }));
+                }
+            }
+        }
+        let padding = |hits: &Vec<Hit>| if hits.len() < k { nulls.len().min(wanted - hits.len()) } else { 0 };
+        super::check_size(found.iter().map(|hits| hits.len() + padding(hits)))?;
+        found.iter_mut().for_each(|hits| hits.extend_from_slice(&nulls[..padding(hits)]));
+        Ok(())
+    }
 }

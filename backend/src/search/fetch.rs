@@ -1,13 +1,13 @@
 //! Turns hits into rows, a bounded batch at a time.
 
-use std::{mem, sync::Arc};
+use std::{iter, mem, ops::Range, sync::Arc};
 
 use arrow::{
-    array::{Float64Array, RecordBatch},
+    array::{Float64Array, RecordBatch, UInt32Array},
     datatypes::{DataType, Field, SchemaRef},
 };
 use hearth_index::Hit;
-use hearth_rpc::{Chunk, Read, ReadStats, Search};
+use hearth_rpc::{Chunk, Read, ReadStats};
 use hearth_storage::Meter;
 use hearth_types::Result;
 
@@ -25,6 +25,8 @@ pub(crate) struct Found {
     schema: SchemaRef,
     sources: Vec<Source>,
     hits: Vec<Hit>,
+    /// The vector of each hit, if there are several vectors.
+    numbers: Option<UInt32Array>,
     /// `None` once the last chunk has gone. There is always one, to carry the statistics.
     next_hit: Option<usize>,
     stats: ReadStats,
@@ -34,17 +36,22 @@ pub(crate) struct Found {
 impl Found {
     pub(super) fn new(
         store: Arc<Store>,
-        search: Search,
+        read: Read,
         sources: Vec<Source>,
-        hits: Vec<Hit>,
+        found: Vec<Vec<Hit>>,
         stats: ReadStats,
         meter: Meter,
     ) -> Self {
-        let schema = output_schema(&search.read, Some(Field::new("distance", DataType::Float64, true)));
-        Self { store, read: search.read, schema, sources, hits, next_hit: Some(0), stats, meter }
+        let numbers = (0..).zip(&found).flat_map(|(number, hits)| iter::repeat_n(number, hits.len()));
+        let numbers = (found.len() > 1).then(|| UInt32Array::from_iter_values(numbers.collect::<Vec<_>>()));
+        let number = numbers.as_ref().map(|_| Field::new("vector", DataType::UInt32, false));
+        let schema = output_schema(&read, iter::once(Field::new("distance", DataType::Float64, true)).chain(number));
+        let hits = found.into_iter().flatten().collect();
+        Self { store, read, schema, sources, hits, numbers, next_hit: Some(0), stats, meter }
     }
 
-    fn batch(&self, hits: &[Hit]) -> Result<RecordBatch> {
+    fn batch(&self, range: Range<usize>) -> Result<RecordBatch> {
+        let hits = &self.hits[range.clone()];
         let rows = || hits.iter().map(|hit| (&self.sources[hit.part as usize], hit.row as usize));
         let ahead = Ahead::cached(&self.store, &self.read.table, &self.read.columns);
         let _fetched = ahead.rows(rows().map(|(source, row)| (source, row..row + 1)))?;
@@ -52,6 +59,7 @@ impl Found {
         let mut columns = columns.collect::<Result<Vec<_>>>()?;
         let distances = hits.iter().map(|hit| (!hit.distance.is_nan()).then_some(hit.distance));
         columns.push(Arc::new(distances.collect::<Float64Array>()));
+        columns.extend(self.numbers.iter().map(|numbers| Arc::new(numbers.slice(range.start, range.len())) as _));
         batch(&self.schema, columns, hits.len())
     }
 }
@@ -63,7 +71,7 @@ impl Iterator for Found {
         let start = self.next_hit?;
         let end = self.hits.len().min(start + BATCH_ROWS);
         self.next_hit = (end < self.hits.len()).then_some(end);
-        let batch = self.meter.during(|| self.batch(&self.hits[start..end]));
+        let batch = self.meter.during(|| self.batch(start..end));
         let stats = ReadStats { traffic: self.meter.take(), ..mem::take(&mut self.stats) };
         Some(batch.map(|batch| Chunk { batch, stats }))
     }

@@ -1,21 +1,29 @@
 //! The part of a search that uses the index. Of a cold segment it fetches only the lists that it probes, and of any
 //! cooled one only the vectors that it rescores, each in one round of requests.
 
-use std::{borrow::Cow, collections::BTreeMap, error::Error as StdError, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    error::Error as StdError,
+    sync::Arc,
+};
 
 use arrow::buffer::BooleanBuffer;
-use hearth_index::{Centroids, Directory, Hit, Lists, Part, Query, VectorSource};
+use hearth_index::{Basis, Centroids, Directory, Found, Hit, Lists, Part, Query, VectorSource};
 use hearth_query::index_metric;
-use hearth_rpc::{ReadStats, Search};
+use hearth_rpc::{Extent, Goal, ReadStats, Search, Width};
 use hearth_storage::{Fetched, Meter, RemoteFile, segment::VectorColumn};
 use hearth_types::{Error, ErrorKind, IndexFileMeta, Result, SegmentMeta, tier::Tier};
 use parking_lot::Mutex;
 
-use super::{Candidates, exact, probe_width};
+use super::{Searcher, candidates::Candidates, exact};
 use crate::{ahead::Ahead, store::Store};
 
 /// How many vectors are asked of an object store at once.
 const COOLED_LOOKAHEAD: usize = 256;
+
+/// With fewer of the rows left than this, deletions count as a filter.
+const WHOLE_SHARE_MIN: f32 = 0.9;
 
 pub(super) struct Index {
     centroids: Arc<Centroids>,
@@ -49,7 +57,7 @@ impl Index {
         }
     }
 
-    fn add(&mut self, store: &Store, lists: &[u32]) -> Result<()> {
+    fn add(&mut self, store: &Store, lists: &BTreeSet<u32>) -> Result<()> {
         let Some(cold) = &mut self.cold else { return Err(Error::internal("lists are missing from memory")) };
         for &list in lists {
             let range = cold.directory.range(list);
@@ -109,78 +117,97 @@ fn words(mask: &BooleanBuffer) -> Cow<'_, [u64]> {
     }
 }
 
-/// Each hit's `part` is its position in `candidates`. One whose lists turn out to be damaged loses its index.
-pub(super) fn search_lists(
-    store: &Store,
-    search: &Search,
-    candidates: &mut [Candidates],
-    meter: &Meter,
-    stats: &mut ReadStats,
-) -> Result<Vec<Hit>> {
-    loop {
-        let found = search_once(store, search, candidates, meter)?;
-        if found.absent.is_empty() {
-            stats.lists_probed += found.lists_probed as u64;
-            stats.rows_scanned += found.rows_scanned;
-            stats.rows_rescored += found.rows_rescored;
-            return Ok(found.hits);
-        }
-        let mut absent: BTreeMap<usize, Vec<u32>> = BTreeMap::new();
-        found.absent.into_iter().for_each(|(part, list)| absent.entry(part as usize).or_default().push(list));
-        let cold =
-            absent.iter().filter_map(|(&part, lists)| Some((candidates[part].index.as_ref()?.cold.as_ref()?, lists)));
-        let ranges = cold.flat_map(|(cold, lists)| lists.iter().map(|&list| (&cold.file, cold.directory.range(list))));
-        let _fetched = match store.files.remote()?.fetch(ranges) {
-            // Whose damage it is shows below.
-            Err(error) if error.kind == ErrorKind::Corrupt => Fetched::default(),
-            fetched => fetched?,
-        };
-        for (part, lists) in absent {
-            match candidates[part].index.as_mut().map_or(Ok(()), |index| index.add(store, &lists)) {
-                Err(error) if error.kind == ErrorKind::Corrupt => {
-                    let cold = candidates[part].index.take().and_then(|index| index.cold);
-                    cold.inspect(|cold| store.files.report_damage(cold.file.meta.name));
-                }
-                added => added?,
+impl Searcher<'_> {
+    /// The hits of each vector, or nothing if no candidate has lists. One whose lists turn out to be damaged loses them.
+    pub(super) fn search_lists(
+        &self,
+        goal: Goal,
+        all: &mut [Candidates],
+        stats: &mut ReadStats,
+    ) -> Result<Vec<Vec<Hit>>> {
+        loop {
+            let found = self.search_once(goal, all, stats)?;
+            let mut absent: BTreeMap<usize, BTreeSet<u32>> = BTreeMap::new();
+            for &(part, list) in found.iter().flat_map(|found| &found.absent) {
+                absent.entry(part as usize).or_default().insert(list);
             }
+            if absent.is_empty() {
+                for found in &found {
+                    stats.lists_probed += found.lists_probed as u64;
+                    stats.rows_scanned += found.rows_scanned;
+                    stats.rows_rescored += found.rows_rescored;
+                }
+                return Ok(found.into_iter().map(|found| found.hits).collect());
+            }
+            fetch_lists(self.store, all, absent)?;
         }
+    }
+
+    fn search_once(&self, goal: Goal, all: &[Candidates], stats: &mut ReadStats) -> Result<Vec<Found>> {
+        let (Search { read, ask }, column, mut indexed) = (self.search, [self.column()], Vec::with_capacity(all.len()));
+        let ahead = Ahead::uncached(self.store, &read.table, &column);
+        let announced = Announced { ahead, candidates: all, waiting: Mutex::default() };
+        let mut extent = Extent { nlist: 0, dim: ask.vectors.dim(), rows: 0, qualifying: 0 };
+        for (position, Candidates { source, rows, index, qualifying_share, .. }) in all.iter().enumerate() {
+            let Some(Index { centroids, lists, .. }) = index else { continue };
+            exact::check_dim(centroids.dim(), self.search)?;
+            debug_assert_eq!(centroids.metric(), index_metric(ask.index.metric));
+            let column = source.vectors(&read.table, column[0]);
+            let column = column.ok_or_else(|| Error::internal("indexed vectors differ in length"))?;
+            let announced = source.is_cooled().then_some((&announced, position));
+            let vectors = StoredVectors { column, meter: self.meter, announced };
+            indexed.push((position as u32, centroids, lists, rows.mask().map(words), vectors));
+            extent.nlist = extent.nlist.max(centroids.nlist());
+            extent.rows += lists.len() as u64;
+            extent.qualifying += (lists.len() as f64 * qualifying_share) as u64;
+        }
+        if indexed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let parts: Vec<_> = indexed
+            .iter()
+            .map(|(_, centroids, lists, mask, vectors)| Part { centroids, lists, mask: mask.as_deref(), vectors })
+            .collect();
+        let (nprobe, is_measured) = ask.width.lists(goal.k, extent);
+        let share = extent.qualifying as f32 / extent.rows.max(1) as f32;
+        let basis = match ask.width {
+            _ if !is_measured => Basis::Stated,
+            Width::Recall { is_whole: true, .. } if share >= WHOLE_SHARE_MIN => Basis::Measured,
+            _ => Basis::MeasuredForSubset(share),
+        };
+        let Goal { k, radius, keep_ties } = goal;
+        let query = |number| Query {
+            radius,
+            keep_ties,
+            basis,
+            ..Query::top(ask.vectors.get(number), k.unwrap_or(usize::MAX), nprobe)
+        };
+        let queries: Vec<_> = (0..ask.vectors.count).map(query).collect();
+        let mut found = self.store.devices.search((ask.device, self.is_quick), &parts, &queries, stats)?;
+        for Found { hits, absent, .. } in &mut found {
+            let parts = hits.iter_mut().map(|hit| &mut hit.part).chain(absent.iter_mut().map(|(part, _)| part));
+            parts.for_each(|part| *part = indexed[*part as usize].0);
+        }
+        Ok(found)
     }
 }
 
-fn search_once(
-    store: &Store,
-    search: &Search,
-    candidates: &[Candidates],
-    meter: &Meter,
-) -> Result<hearth_index::Found> {
-    let (table, mut indexed) = (&search.read.table, Vec::with_capacity(candidates.len()));
-    let column = [table.position(search.index.field)];
-    let announced = Announced { ahead: Ahead::uncached(store, table, &column), candidates, waiting: Mutex::default() };
-    for (position, Candidates { source, mask, index }) in candidates.iter().enumerate() {
-        let Some(Index { centroids, lists, .. }) = index else { continue };
-        exact::check_dim(centroids.dim(), search)?;
-        debug_assert_eq!(centroids.metric(), index_metric(search.index.metric));
-        let column =
-            source.vectors(table, column[0]).ok_or_else(|| Error::internal("indexed vectors differ in length"))?;
-        let vectors = StoredVectors { column, meter, announced: source.is_cooled().then_some((&announced, position)) };
-        indexed.push((position as u32, centroids, lists, mask.as_ref().map(words), vectors));
-    }
-    let parts: Vec<_> = indexed
-        .iter()
-        .map(|(_, centroids, lists, mask, vectors)| Part { centroids, lists, mask: mask.as_deref(), vectors })
-        .collect();
-    let Some(nlist) = parts.iter().map(|part| part.centroids.nlist()).max() else { return Ok(Default::default()) };
-    let query = Query {
-        vector: &search.vector,
-        k: search.goal.k.unwrap_or(usize::MAX),
-        radius: search.goal.radius,
-        keep_ties: search.goal.keep_ties,
-        nprobe: probe_width(search, nlist, parts.iter().map(|part| part.lists.len() as u64).sum()),
+fn fetch_lists(store: &Store, all: &mut [Candidates], absent: BTreeMap<usize, BTreeSet<u32>>) -> Result<()> {
+    let cold = absent.iter().filter_map(|(&part, lists)| Some((all[part].index.as_ref()?.cold.as_ref()?, lists)));
+    let ranges = cold.flat_map(|(cold, lists)| lists.iter().map(|&list| (&cold.file, cold.directory.range(list))));
+    let _fetched = match store.files.remote()?.fetch(ranges) {
+        // Whose damage it is shows below.
+        Err(error) if error.kind == ErrorKind::Corrupt => Fetched::default(),
+        fetched => fetched?,
     };
-    let found = hearth_index::search(&parts, &query);
-    let mut found =
-        found.map_err(|error| Error::find_in(&*error).cloned().unwrap_or_else(|| Error::internal(error)))?;
-    let parts = found.hits.iter_mut().map(|hit| &mut hit.part).chain(found.absent.iter_mut().map(|(part, _)| part));
-    parts.for_each(|part| *part = indexed[*part as usize].0);
-    Ok(found)
+    for (part, lists) in absent {
+        match all[part].index.as_mut().map_or(Ok(()), |index| index.add(store, &lists)) {
+            Err(error) if error.kind == ErrorKind::Corrupt => {
+                let cold = all[part].index.take().and_then(|index| index.cold);
+                cold.inspect(|cold| store.files.report_damage(cold.file.meta.name));
+            }
+            added => added?,
+        }
+    }
+    Ok(())
 }

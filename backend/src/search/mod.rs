@@ -1,49 +1,49 @@
 //! Vector search over tablets. Indexed segments share one IVF search. Tails, and segments whose lists are missing or
 //! damaged, are scored exactly, so a row is found from the moment it is committed.
 
+mod candidates;
 mod exact;
 mod fetch;
+mod groups;
 mod lists;
 mod nearest;
 
 use std::sync::Arc;
 
-use arrow::buffer::BooleanBuffer;
+use futures::{StreamExt, stream};
 use hearth_index::Hit;
-use hearth_rpc::{ReadStats, Search};
+use hearth_rpc::{Ask, Chunks, Device, Extent, Goal, ReadStats, Search, Share};
 use hearth_storage::Meter;
-use hearth_types::Result;
+use hearth_types::{Error, Result};
 
-use self::{
-    fetch::Found,
-    lists::{Index, search_lists},
-    nearest::Nearest,
-};
-use crate::{filter::RowFilter, source::Source, store::Store};
+use self::{candidates::Candidates, fetch::Found, nearest::Nearest};
+use crate::{scan::scan, store::Store};
 
 const QUICK_K_MAX: usize = 256;
 /// Floats' worth of codes and tail rows to scan: a few hundred microseconds.
 const QUICK_WORK_MAX: u64 = 16 << 20;
 /// A tail holds whole floats, not codes, and may still have to be decoded.
 const TAIL_WORK_PER_BYTE: u64 = 8;
+/// For the vectors of one search together, beyond what any one of them finds. Only ties can reach it.
+const HITS_MAX: usize = 1 << 23;
 
-/// Rows that a search looks among.
-struct Candidates {
-    source: Source,
-    /// The rows that count and pass the filter, or `None` if all do.
-    mask: Option<BooleanBuffer>,
-    index: Option<Index>,
+struct Searcher<'a> {
+    store: &'a Store,
+    search: &'a Search,
+    meter: &'a Meter,
+    is_quick: bool,
 }
 
-fn probe_width(search: &Search, nlist: usize, rows: u64) -> usize {
-    let default = |k| hearth_index::default_nprobe(nlist, rows, search.vector.len(), k);
-    search.nprobe.or(search.goal.k.map(default)).unwrap_or(nlist)
+fn check_size(counts: impl Iterator<Item = usize>) -> Result<()> {
+    let (total, most) = counts.fold((0, 0), |(total, most), count| (total + count, count.max(most)));
+    if total - most > HITS_MAX { Err(Error::invalid("too many rows tie for the last place")) } else { Ok(()) }
 }
 
 /// Whether the search is small, and has all that it needs in memory.
-pub(crate) fn is_quick(store: &Store, search: &Search) -> bool {
-    let (read, goal) = (&search.read, search.goal);
-    if read.filter.is_some() || goal.radius.is_some() || goal.keep_ties || goal.k.is_none_or(|k| k > QUICK_K_MAX) {
+pub(crate) fn is_quick(store: &Store, Search { read, ask }: &Search) -> bool {
+    let Ask { goal, vectors, .. } = ask;
+    let is_plain = read.filter.is_none() && goal.radius.is_none() && !goal.keep_ties && ask.groups.is_none();
+    if !is_plain || vectors.count > 1 || ask.device == Device::Gpu || goal.k.is_none_or(|k| k > QUICK_K_MAX) {
         return false;
     }
     let (mut rows, mut nlist, mut tail_bytes) = (0, 1, 0);
@@ -53,58 +53,57 @@ pub(crate) fn is_quick(store: &Store, search: &Search) -> bool {
         }
         tail_bytes += tablet.tail_bytes;
         for segment in &tablet.segments {
-            let Some(lists) = segment.index(search.index.id).filter(|lists| store.is_loaded(segment, lists)) else {
+            let Some(lists) = segment.index(ask.index.id).filter(|lists| store.is_loaded(segment, lists)) else {
                 return false;
             };
             rows += u64::from(lists.vectors);
             nlist = nlist.max(lists.centroids.nlist as usize);
         }
     }
-    let scanned = rows * probe_width(search, nlist, rows).min(nlist) as u64 / nlist as u64;
-    scanned * search.vector.len() as u64 + tail_bytes * TAIL_WORK_PER_BYTE <= QUICK_WORK_MAX
+    let (lists, _) = ask.width.lists(goal.k, Extent { nlist, dim: vectors.dim(), rows, qualifying: rows });
+    let scanned = rows * lists.min(nlist) as u64 / nlist as u64;
+    scanned * vectors.dim() as u64 + tail_bytes * TAIL_WORK_PER_BYTE <= QUICK_WORK_MAX
 }
 
-pub(crate) fn search(store: Arc<Store>, search: Search) -> Result<Found> {
+pub(crate) fn search(store: Arc<Store>, search: Search, is_quick: bool) -> Result<Chunks> {
     let (mut stats, meter) = (ReadStats::default(), Meter::default());
-    let (sources, hits) = meter.during(|| hits(&store, &search, &meter, &mut stats))?;
-    Ok(Found::new(store, search, sources, hits, stats, meter))
-}
-
-fn hits(store: &Store, search: &Search, meter: &Meter, stats: &mut ReadStats) -> Result<(Vec<Source>, Vec<Hit>)> {
-    let mut candidates = candidates(store, search, stats)?;
-    let column = search.read.table.position(search.index.field);
-    let mut nearest = Nearest::new(search.goal);
-    search_lists(store, search, &mut candidates, meter, stats)?.into_iter().for_each(|hit| nearest.offer(hit));
-    exact::score_unindexed(store, search, meter, &candidates, &mut nearest, stats)?;
-    let mut hits = nearest.finish();
-    exact::pad_with_nulls(store, search, column, &candidates, &mut hits)?;
-    if !search.ordered {
-        hits.sort_unstable_by_key(|hit| (hit.part, hit.row));
+    let searcher = Searcher { store: &store, search: &search, meter: &meter, is_quick };
+    let (candidates, found) = meter.during(|| {
+        let mut candidates = candidates::gather(&store, &search, &mut stats)?;
+        let found = match &search.ask.groups {
+            Some(columns) => searcher.nearest_groups(columns, &mut candidates, &mut stats)?.map(|hits| vec![hits]),
+            None => Some(searcher.nearest(search.ask.goal, &mut candidates, &mut stats)?),
+        };
+        Ok::<_, Error>((candidates, found))
+    })?;
+    let Some(mut found) = found else {
+        return Ok(stream::iter(scan(store, search.read, Share { number: 0, count: 1 })).boxed());
+    };
+    if !search.ask.ordered {
+        found.iter_mut().for_each(|hits| hits.sort_unstable_by_key(|hit| (hit.part, hit.row)));
     }
-    Ok((candidates.into_iter().map(|candidates| candidates.source).collect(), hits))
+    let sources = candidates.into_iter().map(|candidates| candidates.source).collect();
+    Ok(stream::iter(Found::new(store, search.read, sources, found, stats, meter)).boxed())
 }
 
-fn candidates(store: &Store, search: &Search, stats: &mut ReadStats) -> Result<Vec<Candidates>> {
-    let read = &search.read;
-    let filter = read.filter.clone().map(|filter| RowFilter::new(filter, read.table.clone()));
-    let mut all = Vec::new();
-    store.open_cooled(read.tablets.iter().flat_map(|tablet| &tablet.segments), Some(search.index.id))?;
-    for tablet in &read.tablets {
-        for (part, source) in store.sources(&read.table, tablet)?.into_iter().enumerate() {
-            let mask = match &filter {
-                None => source.live.clone(),
-                Some(filter) => match filter.mask(store, &source, stats)? {
-                    mask if !mask.has_true() => continue,
-                    mask => Some(mask).filter(BooleanBuffer::has_false),
-                },
-            };
-            let lists = tablet.segments.get(part).and_then(|segment| Some((segment, segment.index(search.index.id)?)));
-            // A segment from before the column was added has no vector at all.
-            let lists =
-                lists.filter(|_| source.vectors(&read.table, read.table.position(search.index.field)).is_some());
-            let index = lists.map(|(segment, lists)| Index::open(store, segment, lists)).transpose()?.flatten();
-            all.push(Candidates { index, mask, source });
+impl Searcher<'_> {
+    /// The position of the vectors in the table.
+    fn column(&self) -> usize {
+        self.search.read.table.position(self.search.ask.index.field)
+    }
+
+    /// For each of the search's vectors, its hits, nearest first. A hit's `part` is its position in `all`.
+    fn nearest(&self, goal: Goal, all: &mut [Candidates], stats: &mut ReadStats) -> Result<Vec<Vec<Hit>>> {
+        let vectors = &self.search.ask.vectors;
+        let mut nearest: Vec<_> = (0..vectors.count).map(|_| Nearest::new(goal)).collect();
+        if vectors.dim() > 0 {
+            for (nearest, hits) in nearest.iter_mut().zip(self.search_lists(goal, all, stats)?) {
+                nearest.start_with(hits);
+            }
+            self.score_exactly(all, &mut nearest, stats)?;
         }
+        let mut found: Vec<_> = nearest.into_iter().map(Nearest::finish).collect();
+        self.pad_with_nulls(goal, all, &mut found)?;
+        Ok(found)
     }
-    Ok(all)
 }

@@ -4,7 +4,7 @@ use hearth_index::Hit;
 use hearth_rpc::Goal;
 
 pub(super) struct Nearest {
-    goal: Goal,
+    pub goal: Goal,
     hits: Vec<Hit>,
     /// Nothing farther can be kept.
     bound: f64,
@@ -28,9 +28,14 @@ impl Nearest {
         }
     }
 
-    pub fn merge(mut self, other: Self) -> Self {
-        other.hits.into_iter().for_each(|hit| self.offer(hit));
-        self
+    /// Takes hits that are in order and within the goal already.
+    pub fn start_with(&mut self, hits: Vec<Hit>) {
+        self.hits = hits;
+        self.trim();
+    }
+
+    pub fn len(&self) -> usize {
+        self.hits.len()
     }
 
     fn trim(&mut self) {

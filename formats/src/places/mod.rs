@@ -19,6 +19,8 @@ pub struct Places {
     /// Without one, SQL has no local files.
     pub files_dir: Option<PathBuf>,
     pub spool_dir: PathBuf,
+    /// Set in a build that has FAISS.
+    pub faiss: Option<crate::faiss::NewWriter>,
 }
 
 /// A path, which may have wildcards, and the means to reach it.
@@ -38,6 +40,11 @@ impl Places {
         let root = self.files_dir.as_ref().ok_or_else(|| Error::invalid("This server has no --files-dir"))?;
         let (directory, path) = local::Directory::open(root, path.strip_prefix("file://").unwrap_or(path))?;
         Ok(Place { store: Store::Local(directory), path, spool_dir: self.spool_dir.clone() })
+    }
+
+    /// Local, unless the path has another scheme than `file`.
+    pub fn any(&self, path: &str, properties: &mut BTreeMap<String, String>) -> Result<Place> {
+        if !path.contains("://") || path.starts_with("file://") { self.local(path) } else { self.s3(path, properties) }
     }
 
     /// Takes the properties that are S3's out of `properties`.

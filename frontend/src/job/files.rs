@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hearth_catalog::{Role, Table};
-use hearth_rpc::{BuildLists, ObjectWork, SegmentRows, Train, WriteSegment};
+use hearth_rpc::{BuildLists, Calibrate, ObjectWork, SegmentRows, Train, WriteSegment};
 use hearth_types::{
     CentroidsMeta, FileKind, IndexDef, IndexFileMeta, NodeId, Result, SegmentMeta, StoredFile, TabletId,
     tier::{Cooled, Folder},
@@ -123,10 +123,7 @@ impl Job {
     pub async fn train(&self, table: &Table, index: &IndexDef, nlist: usize) -> Result<Option<CentroidsMeta>> {
         let segments: Vec<_> = table.segments().map(|(_, segment)| segment.clone()).collect();
         let backends: Vec<_> = self.node.machine.current().active(Role::Backend).collect();
-        let rows_on = |node: &&NodeId| {
-            let held = segments.iter().filter(|segment| table.holders(segment.file.name).contains(node));
-            held.map(|segment| u64::from(segment.rows)).sum::<u64>()
-        };
+        let fullest = self.fullest(table, &segments);
         let train = |node| {
             let name = self.new_file(FileKind::Centroids);
             let (request, backends) =
@@ -136,6 +133,23 @@ impl Job {
                 self.spread(centroids.file.into(), node, backends, 1).await.map(|()| Some(centroids))
             }
         };
-        self.on_any(backends.iter().max_by_key(rows_on).copied().as_slice(), train).await
+        self.on_any(fullest.as_slice(), train).await
+    }
+
+    /// The backend that holds the most of these rows.
+    fn fullest(&self, table: &Table, segments: &[Arc<SegmentMeta>]) -> Option<NodeId> {
+        let rows_on = |node: &NodeId| {
+            let held = segments.iter().filter(|segment| table.holders(segment.file.name).contains(node));
+            held.map(|segment| u64::from(segment.rows)).sum::<u64>()
+        };
+        self.node.machine.current().active(Role::Backend).max_by_key(rows_on)
+    }
+
+    pub async fn calibrate(&self, table: &Table, request: Calibrate) -> Result<Vec<(f32, Vec<u32>)>> {
+        let calibrate = |node| {
+            let (backend, request) = (self.node.backends.get(node), request.clone());
+            async move { backend.calibrate(request).await }
+        };
+        self.on_any(self.fullest(table, &request.segments).as_slice(), calibrate).await
     }
 }

@@ -1,11 +1,13 @@
-//! Brings a table's indexes up to date: new centroids when they are due, then lists for each segment that lacks them.
-//! Searches go on meanwhile, with whichever centroids each segment names.
+//! Brings a table's indexes up to date: new centroids when they are due, lists for each segment that lacks them,
+//! and then a calibration. Searches go on meanwhile, with whichever centroids each segment names.
 
 use std::{collections::HashSet, sync::Arc};
 
 use hearth_catalog::{Change, Table};
+use hearth_rpc::Calibrate;
 use hearth_types::{
     CentroidsMeta, ErrorKind, FileName, IndexDef, IndexId, Result, SegmentMeta, TableId, TabletId, failpoint,
+    recall::Calibration,
 };
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +43,7 @@ pub(super) async fn catch_up(node: &Arc<Node>, id: TableId, request: Option<&Bui
         if caught_up.as_ref().is_err_and(|error| error.kind == ErrorKind::Corrupt) {
             caught_up = catch_up_index(node, id, index, request, false).await;
         }
-        outcome = outcome.and(caught_up);
+        outcome = outcome.and(caught_up).and(calibrate(node, id, index).await);
     }
     outcome
 }
@@ -52,6 +54,7 @@ pub(super) async fn rebuild(node: &Arc<Node>, id: TableId) -> Result<()> {
     let def = node.snapshot().await?.table_by_id(id)?.def.clone();
     for index in &def.indexes {
         catch_up_index(node, id, index, None, true).await?;
+        calibrate(node, id, index).await?;
     }
     Ok(())
 }
@@ -116,4 +119,20 @@ async fn train(node: &Arc<Node>, table: &Table, index: &IndexDef, nlist: usize) 
     let Some(centroids) = job.train(table, index, nlist).await? else { return Ok(None) };
     job.swap(table.def.id, vec![Change::Centroids { index: index.id, centroids }]).await?;
     Ok(Some(centroids))
+}
+
+async fn calibrate(node: &Arc<Node>, id: TableId, index: &IndexDef) -> Result<()> {
+    let catalog = node.machine.current();
+    let table = catalog.table_by_id(id)?;
+    let Some(centroids) = table.centroids.get(&index.id) else { return Ok(()) };
+    let Some((segments, vectors)) = policy::segments_to_calibrate(table, index, centroids) else { return Ok(()) };
+    let job = Job::begin(node).await?;
+    let calibration = Calibration {
+        centroids: centroids.file.checksum,
+        nlist: centroids.nlist,
+        version: catalog.version,
+        vectors,
+        curve: job.calibrate(table, Calibrate { index: index.clone(), segments, centroids: *centroids }).await?,
+    };
+    job.swap(id, vec![Change::Calibration { index: index.id, calibration: Arc::new(calibration) }]).await
 }

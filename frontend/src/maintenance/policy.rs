@@ -1,4 +1,4 @@
-//! When to merge and when to train. These decide, and do nothing.
+//! When to merge, to train and to calibrate. These decide, and do nothing.
 
 use std::{ops::Range, sync::Arc};
 
@@ -88,6 +88,35 @@ pub(super) fn lists_to_train(
         Some(nlist) => (vectors / ROWS_PER_LIST_MIN).clamp(1, nlist.into()) as usize,
         None => hearth_index::default_nlist(vectors),
     })
+}
+
+/// A smaller table is searched exactly.
+const CALIBRATED_ROWS_MIN: u64 = 4096;
+/// The share of a table's rows that must have come or gone for it to be calibrated again.
+const CHANGE_TO_CALIBRATE: f64 = 0.2;
+
+/// The segments to calibrate an index on, if that is due, and the vectors that it has in all.
+pub(super) fn segments_to_calibrate(
+    table: &Table,
+    index: &IndexDef,
+    centroids: &CentroidsMeta,
+) -> Option<(Vec<Arc<SegmentMeta>>, u64)> {
+    let last = table.calibrations.get(&index.id).filter(|last| last.centroids == centroids.file.checksum);
+    let (mut segments, mut vectors, mut at_hand, mut newer) = (Vec::new(), 0, 0, 0);
+    for (_, segment) in table.segments() {
+        let Some(lists) = segment.index(index.id) else { continue };
+        let rows = u64::from(lists.vectors);
+        vectors += rows;
+        if segment.cooled.is_none() && lists.centroids.file == centroids.file {
+            segments.push(segment.clone());
+            at_hand += rows;
+            newer += if last.is_some_and(|last| segment.version > last.version) { rows } else { 0 };
+        }
+    }
+    let is_due = last.is_none_or(|last| {
+        newer.max(last.vectors.abs_diff(vectors)) as f64 >= CHANGE_TO_CALIBRATE * last.vectors as f64
+    });
+    (is_due && at_hand >= CALIBRATED_ROWS_MIN).then_some((segments, vectors))
 }
 
 #[cfg(test)]

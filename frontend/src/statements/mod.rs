@@ -6,6 +6,7 @@ mod cluster;
 mod create;
 mod ddl;
 mod definition;
+mod export_index;
 mod information_schema;
 mod insert;
 mod kill;
@@ -20,6 +21,7 @@ mod storage;
 mod storage_properties;
 mod transaction;
 mod values;
+mod vector_index;
 mod write;
 
 use std::{mem, ops::ControlFlow, sync::Arc, time::Duration};
@@ -64,6 +66,7 @@ fn writes(statement: &Statement) -> bool {
                 | Explain { .. }
                 | SelectInto { .. }
                 | Outfile { .. }
+                | ExportIndex(_)
                 | Do(_)
                 | Show(_)
                 | Use(_)
@@ -161,6 +164,7 @@ impl Run {
             Statement::BuildIndex { table, index, partitions, wait } => {
                 self.build_index(table, index, partitions, wait).await?
             }
+            Statement::ExportIndex(request) => return self.export_index(request).await,
             Statement::Compact(table) => {
                 let table = self.table(&*self.node.snapshot().await?, &table)?.def.id;
                 maintenance::run(&self.node, maintenance::Maintain::Compact(table)).await?;
@@ -192,10 +196,10 @@ impl Run {
         }
         if let Some(template) = planned.template.take().filter(|_| may_cache)
             && let Some(shape) = Shape::of(scope.database.unwrap_or_default(), sql)
-            && let Some(search) = template.bind(&scope.catalog, shape.vector, scope.nprobe)
+            && let Some(search) = template.bind(&scope.catalog, shape.vector, scope.tuning)
         {
             // The first run uses it too, so that rows at equal distances come in the same order every time.
-            let batches = template.run(&node.backends, &scope.catalog, search).await?;
+            let batches = template.run(&node.backends, &scope.catalog, search, &scope.warnings).await?;
             node.templates.insert(shape.key, Arc::new(template));
             return Ok(Outcome::ready(planned.columns, batches));
         }
@@ -249,7 +253,8 @@ impl Run {
     }
 
     fn scope_of(&self, catalog: Arc<Catalog>) -> Scope<'_> {
-        Scope::new(catalog, self.state.database.as_deref(), self.state.settings.nprobe, self)
+        let State { database, settings, late_warnings, .. } = &self.state;
+        Scope::new(catalog, database.as_deref(), (settings.tuning, late_warnings.clone()), self)
     }
 
     fn database<'a>(&'a self, stated: &'a Option<String>) -> Result<&'a str> {

@@ -19,8 +19,7 @@ use crate::Outcome;
 impl Run {
     pub(super) async fn outfile(&mut self, sql: &str, query: Box<ast::Query>, outfile: Outfile) -> Result<Outcome> {
         let (places, mut properties) = (&self.node.options.places, BTreeMap::from_iter(outfile.properties));
-        let is_local = !outfile.path.contains("://") || outfile.path.starts_with("file://");
-        let place = if is_local { places.local(&outfile.path)? } else { places.s3(&outfile.path, &mut properties)? };
+        let place = places.any(&outfile.path, &mut properties)?;
         let mut options = WriteOptions::new(place.path());
         // The format comes first, since the meaning of the others depends on it.
         let format = properties.remove_entry("format");

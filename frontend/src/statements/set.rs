@@ -50,10 +50,14 @@ impl Run {
                     to_text(&values.map_err(|(_, error)| error)?[0])?.unwrap_or_else(|| text(Value::Null))
                 }
             };
+            if name == "vector_device" && value.eq_ignore_ascii_case("gpu") {
+                self.require_gpu().await?;
+            }
             changes.push((name, global, value));
         }
         let had_autocommit = self.state.settings.autocommit;
-        let changes_backends = changes.iter().any(|(name, ..)| is_server_wide(name));
+        let changes_backends =
+            changes.iter().any(|(name, global, _)| is_server_wide(name) || *global && name == "vector_device");
         let after = {
             let mut globals = self.node.globals.lock();
             let mut server = globals.clone();

@@ -157,6 +157,7 @@ impl Run {
             Show::Snapshots(resource) => self.show_snapshots(&resource).await,
             Show::Partitions(table) => partitions(&catalog, self.table(&catalog, &table)?),
             Show::Index(table) => indexes(self.table(&catalog, &table)?),
+            Show::VectorIndex { table, name } => self.show_vector_index(&catalog, table, name),
             Show::Variables { global } => {
                 let row = |name: &str| Ok([name.into(), text(self.variable(name, global)?).into()]);
                 table(["Variable_name", "Value"], variables::names().into_iter().map(row).collect::<Result<Vec<_>>>()?)

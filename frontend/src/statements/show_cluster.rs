@@ -103,6 +103,7 @@ impl Run {
 
     pub(super) async fn show_backends(&mut self) -> Result<Outcome> {
         let catalog = self.newest_at_hand(Role::Backend).await;
+        let devices = self.devices(&catalog).await;
         let row = |node: NodeId| {
             let (seen, mut tablets, mut bytes) = (Seen(self.node.network.peer(node)), 0, 0);
             for table in catalog.tables.values() {
@@ -134,13 +135,16 @@ impl Run {
                 seen.release(),
                 Cell::Number(seen.0.as_ref().map_or(0, |peer| peer.card.cores as u64)),
                 Cell::Number(seen.0.as_ref().map_or(0, |peer| peer.status.running_calls)),
+                devices.get(&node).map_or(Cell::Null, |device| device.name.as_str().into()),
+                devices.get(&node).map_or(Cell::Null, |device| device.resident_bytes.into()),
+                devices.get(&node).map_or(Cell::Null, |device| device.trouble.clone().unwrap_or_default().into()),
             ]
         };
         #[rustfmt::skip]
         let labels = [
             "BackendId", "Host", "HeartbeatPort", "BePort", "HttpPort", "BrpcPort", "ArrowFlightSqlPort", "LastStartTime",
             "LastHeartbeat", "Alive", "SystemDecommissioned", "TabletNum", "DataUsedCapacity", "ErrMsg", "Version",
-            "CpuCores", "RunningCalls",
+            "CpuCores", "RunningCalls", "VectorDevice", "GpuResidentBytes", "GpuMessage",
         ];
         table(labels, catalog.nodes(Role::Backend).map(row))
     }

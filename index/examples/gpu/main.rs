@@ -108,7 +108,7 @@ fn compare_searches(gpu: &Gpu, parts: &[Part], queries: &[f32]) -> Result<(), Fa
     let nprobe = default_nprobe(nlist, parts.iter().map(|part| part.lists.len() as u64).sum(), dim, K);
     println!("{nlist} lists, {nprobe} probed, k = {K}; times are per query");
     let run = |name, calls, parts: &[Part], count, nprobe| {
-        let request = |vector| Request { parts, query: Query { vector, k: K, radius: None, keep_ties: false, nprobe } };
+        let request = |vector| Request { parts, query: Query::top(vector, K, nprobe) };
         compare(gpu, name, calls, &queries.chunks(dim).take(count).map(request).collect::<Vec<_>>())
     };
     run("one query", Calls::OneByOne, parts, 200, nprobe)?;

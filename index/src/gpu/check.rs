@@ -42,8 +42,7 @@ pub(super) fn compare(gpu: &Gpu) -> Result<(), Fallback> {
 
         let part = Part { centroids: &centroids, lists: &lists, mask: None, vectors: &Rows(vectors) };
         let parts = &[Part { mask: Some(&mask), ..part }, part];
-        let request =
-            |(vector, nprobe)| Request { parts, query: Query { vector, k: K, radius: None, keep_ties: false, nprobe } };
+        let request = |(vector, nprobe)| Request { parts, query: Query::top(vector, K, nprobe) };
         let requests: Vec<Request> = queries.chunks(DIM).zip(PROBES).map(request).collect();
         for (request, answer) in requests.iter().zip(gpu.search_batch(&requests)) {
             let failed = |error: Failure| Fallback::Failed(error.to_string());

@@ -97,6 +97,15 @@ impl Gpu {
         Usage { resident_bytes, uploads, ..self.queue.usage() }
     }
 
+    pub fn set_budget(&self, bytes: usize) {
+        self.cache.set_budget(bytes);
+    }
+
+    /// Frees the copies of centroids and lists that have been dropped. An upload does so too.
+    pub fn free_dropped(&self) {
+        self.cache.free_dropped();
+    }
+
     /// Copies a segment's lists and their centroids to the device ahead of a search, unless they are there.
     pub fn preload(&self, centroids: &Centroids, lists: &Lists) -> Result<(), Fallback> {
         self.attempt(|| self.cache.pin(centroids, &[lists]).map(drop))

@@ -8,7 +8,7 @@ use bytemuck::Zeroable;
 use super::Fallback;
 use super::layout::Job;
 use crate::search::bounds::{FINE_DEVIATIONS, error_share};
-use crate::search::probe::{Effort, Plan, more_lists};
+use crate::search::probe::{Effort, Plan, Widening, more_lists};
 
 /// More than the CPU allows. It tests a row against the limit of the moment, and the device against the final one.
 const COARSE_DEVIATIONS: f32 = 3.0;
@@ -27,12 +27,11 @@ pub(super) struct Progress {
     nlist: usize,
     /// The lists to have scanned before asking whether to widen.
     target: usize,
-    /// The qualifying rows to see, and the rows that qualify in all.
-    wanted: usize,
+    widening: Widening,
+    /// The qualifying rows to see, once the first lists have been scanned, and the rows that qualify in all.
+    wanted: Option<usize>,
     qualifying: usize,
-    /// Rows in the first lists, which count towards `wanted` until the probe widens.
     held: usize,
-    widened: bool,
     seen: usize,
     scanned: u64,
     repeats: u32,
@@ -54,8 +53,8 @@ impl Progress {
             fine_share: error_share(plan.centroids, FINE_DEVIATIONS, plan.exact),
             ..Job::zeroed()
         };
-        let (nlist, target, wanted) = (plan.centroids.nlist(), plan.first_lists, plan.rows_min);
-        Progress { job, nlist, target, wanted, qualifying, held: 0, widened: false, seen: 0, scanned: 0, repeats: 0 }
+        let (nlist, target, widening) = (plan.centroids.nlist(), plan.first_lists, plan.widening);
+        Progress { job, nlist, target, widening, wanted: None, qualifying, held: 0, seen: 0, scanned: 0, repeats: 0 }
     }
 
     pub fn capacity(&self) -> usize {
@@ -86,8 +85,8 @@ impl Progress {
             from = to;
             self.count(&job);
             if from == self.target {
-                self.widened = true;
-                self.target += more_lists(from, self.nlist - from, self.seen, self.wanted, self.qualifying);
+                let wanted = *self.wanted.get_or_insert(self.widening.rows(self.held, self.seen));
+                self.target += more_lists(from, self.nlist - from, self.seen, wanted, self.qualifying);
             }
             let step = if from == 1 { SECOND_LISTS } else { from * GROWTH };
             to = if self.target <= 2 * step { self.target } else { step };
@@ -99,9 +98,6 @@ impl Progress {
     fn count(&mut self, job: &Job) {
         self.seen += job.seen as usize;
         self.scanned += u64::from(job.scanned);
-        if !self.widened {
-            self.held += job.held as usize;
-            self.wanted = self.wanted.max(self.held);
-        }
+        self.held += job.held as usize;
     }
 }

@@ -2,6 +2,7 @@
 //! after any whose originals have been dropped. What a search has pinned never leaves.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use bytemuck::{Zeroable, cast_slice};
@@ -84,7 +85,7 @@ impl<'a> Original<'a> {
 
 pub(super) struct Cache {
     device: Arc<Device>,
-    budget_bytes: usize,
+    budget_bytes: AtomicUsize,
     state: Mutex<State>,
 }
 
@@ -104,7 +105,18 @@ struct Slot {
 
 impl Cache {
     pub fn new(device: Arc<Device>, budget_bytes: usize) -> Cache {
-        Cache { device, budget_bytes, state: Mutex::default() }
+        Cache { device, budget_bytes: budget_bytes.into(), state: Mutex::default() }
+    }
+
+    pub fn set_budget(&self, bytes: usize) {
+        self.budget_bytes.store(bytes, Relaxed);
+        let mut state = lock(&self.state);
+        while state.bytes > bytes && state.evict(|_| true) {}
+    }
+
+    pub fn free_dropped(&self) {
+        let mut state = lock(&self.state);
+        while state.evict(|slot| slot.original.strong_count() == 0) {}
     }
 
     /// The bytes held, and the uploads so far.
@@ -121,7 +133,7 @@ impl Cache {
     }
 
     fn fits(&self, originals: &[Original]) -> bool {
-        originals.iter().map(|original| original.layout().1).sum::<usize>() <= self.budget_bytes
+        originals.iter().map(|original| original.layout().1).sum::<usize>() <= self.budget_bytes.load(Relaxed)
     }
 
     /// Makes them all resident until the result is dropped.
@@ -147,7 +159,7 @@ impl Cache {
     fn upload(&self, state: &mut State, original: Original) -> Result<Arc<Resident>, Fallback> {
         let bytes = original.layout().1;
         while state.evict(|slot| slot.original.strong_count() == 0) {}
-        while state.bytes + bytes > self.budget_bytes {
+        while state.bytes + bytes > self.budget_bytes.load(Relaxed) {
             state.evict(|_| true).then_some(()).ok_or(Fallback::Full)?;
         }
         let resident = Arc::new(original.copy_to(self.allocate(state, bytes)?)?);

@@ -37,6 +37,10 @@ impl<'a> Target<'a> {
         self.point.len()
     }
 
+    pub fn prefetch(&self) {
+        crate::memory::prefetch_all(self.point);
+    }
+
     /// Writes the query's bytes for `list`, and returns the terms that go with them.
     pub fn aim(&self, list: u32, bytes: &mut [i8]) -> Terms {
         let Centroids { space, table, .. } = self.centroids;

@@ -5,6 +5,7 @@
 //! in an exact search and probable otherwise. Small searches stay on the calling thread; large ones use the current
 //! rayon pool.
 
+mod batch;
 pub(crate) mod bounds;
 pub(crate) mod probe;
 mod rescore;
@@ -14,6 +15,7 @@ mod sieve;
 use std::error::Error;
 
 use crate::{Centroids, Lists};
+pub use batch::search_batch;
 pub(crate) use rescore::Nearest;
 pub(crate) use sieve::Candidate;
 
@@ -61,9 +63,26 @@ pub struct Query<'a> {
     pub keep_ties: bool,
     /// The least number of lists to probe. At `nlist` or above the search is exact.
     pub nprobe: usize,
+    pub basis: Basis,
 }
 
-impl Query<'_> {
+/// What a query's `nprobe` rests on, which decides how far the probe widens.
+#[derive(Clone, Copy, Debug)]
+pub enum Basis {
+    /// It suits the rows without their masks, and L2.
+    Stated,
+    /// It has been [calibrated](crate::calibrate()) for these rows.
+    Measured,
+    /// It has been calibrated for as many rows as qualify, which is this share of the parts'. But they are some of
+    /// the table's only, and may lie far from the query.
+    MeasuredForSubset(f32),
+}
+
+impl<'a> Query<'a> {
+    pub fn top(vector: &'a [f32], k: usize, nprobe: usize) -> Query<'a> {
+        Query { vector, k, radius: None, keep_ties: false, nprobe, basis: Basis::Stated }
+    }
+
     pub(crate) fn wants_nothing(&self) -> bool {
         self.k == 0 || self.radius.is_some_and(f64::is_nan)
     }

@@ -1,7 +1,6 @@
 //! Decides how much of one set of centroids' lists to read.
 //!
-//! The probe starts at `nprobe` lists. It widens until it has seen k qualifying rows, and as many as those first
-//! lists hold without a mask: recall depends on the number of candidates seen, so it then holds under any filter.
+//! The probe starts at `nprobe` lists, and widens until it has seen as many qualifying rows as its [`Widening`] asks.
 
 use rayon::prelude::*;
 
@@ -9,7 +8,7 @@ use super::bounds::Target;
 use super::rescore::Nearest;
 use super::scan::{Span, scan};
 use super::sieve::{Candidate, Sieve};
-use super::{Failure, Part, Query};
+use super::{Basis, Failure, Part, Query};
 use crate::ranking::Ranking;
 use crate::space::Gauge;
 use crate::{Centroids, Metric};
@@ -19,12 +18,15 @@ const MASK_TESTS_PER_READ: usize = 512;
 /// So few rows are read for less than it costs to rank the centroids.
 const ALWAYS_READ_ROWS: usize = 16;
 /// Lists that an exact search takes in order, to get a tight bound for the rest.
-const EXACT_FIRST_LISTS: usize = 16;
+pub(super) const EXACT_FIRST_LISTS: usize = 16;
 /// Rows times dimensions above which a scan is worth waking other threads for: a few tenths of a millisecond.
 pub(crate) const PARALLEL_WORK: usize = 1 << 24;
 const SPAN_ROWS_MAX: usize = 1024;
 /// Under inner product a list is ranked by its likely best row: this many standard deviations above its centroid.
 const OPTIMISM: f32 = 3.0;
+/// Fitted to WordNet's categories, whose rows lie together.
+const SUBSET_MARGIN: f64 = 1.5;
+const SCARCITY_POWER: i32 = 3;
 
 #[derive(Default)]
 pub(crate) struct Effort {
@@ -47,8 +49,34 @@ pub(crate) struct Plan<'a> {
     pub exact: bool,
     /// The lists to probe before any widening.
     pub first_lists: usize,
-    /// The qualifying rows to see, however few those lists hold.
-    pub rows_min: usize,
+    pub widening: Widening,
+}
+
+/// How many qualifying rows a probe must see.
+#[derive(Clone, Copy)]
+pub(crate) struct Widening {
+    k: usize,
+    basis: Basis,
+    /// The rows that so many lists hold on average, qualifying or not.
+    average: f64,
+}
+
+impl Widening {
+    /// When the first lists hold `held` rows, of which `seen` qualify.
+    pub fn rows(&self, held: usize, seen: usize) -> usize {
+        let rows = match self.basis {
+            // Pruned partitions act as a filter too: they can leave the nearest lists all but empty.
+            Basis::Stated => (self.average / 4.0).max(held as f64),
+            Basis::Measured => self.average / 4.0,
+            // Seen from afar, rows are all about as near as each other, and the order of their lists says little. So
+            // the scarcer they are around the query, the nearer this comes to all of them.
+            Basis::MeasuredForSubset(share) => {
+                let expected = self.average * f64::from(share);
+                SUBSET_MARGIN * expected * (expected / (seen as f64).max(0.01)).max(1.0).powi(SCARCITY_POWER)
+            }
+        };
+        self.k.max(rows as usize)
+    }
 }
 
 impl<'a> Plan<'a> {
@@ -78,27 +106,31 @@ impl<'a> Plan<'a> {
         }
         let (k, limit, nlist) = (query.k, gauge.limit_for_distance(nearest.bound()), centroids.nlist());
         let (exact, first_lists) = (is_exact(centroids, query), first_lists(centroids, query));
-        // Pruned partitions act as a filter too: they can leave the nearest lists all but empty.
-        let rows_min = k.max(rows * query.nprobe.min(nlist) / nlist / 4);
-        Ok(Some(Plan { parts, group, centroids, point, gauge, k, limit, exact, first_lists, rows_min }))
+        let widening =
+            Widening { k, basis: query.basis, average: (rows * query.nprobe.min(nlist)) as f64 / nlist as f64 };
+        Ok(Some(Plan { parts, group, centroids, point, gauge, k, limit, exact, first_lists, widening }))
     }
 
     /// Finds the rows that may be among the nearest, on the CPU.
     pub fn probe(&self) -> (Vec<Candidate>, Effort) {
-        let Plan { parts, ref group, centroids, ref point, .. } = *self;
-        let target = Target::new(centroids, point, self.exact);
-        let sieve = Sieve::new(self.k, self.gauge, self.limit);
-        let mut probe = Probe { parts, group, target: &target, sieve, seen: 0, effort: Effort::default() };
-        let optimism = optimism(centroids).map(|weight| (weight, &centroids.spreads[..]));
-        let mut ranking = Ranking::new(&centroids.table, point, optimism);
+        let mut probe = self.new_probe();
+        let mut ranking = self.centroids.ranking(&self.point);
         if self.exact {
             probe.visit(&ranking.take(EXACT_FIRST_LISTS));
             probe.visit(&ranking.take_rest());
         } else {
-            let wanted = probe.visit(&ranking.take(self.first_lists)).max(self.rows_min);
-            probe.widen(&mut ranking, wanted, qualifying_up_to(parts, group, wanted.saturating_add(1)));
+            let held = probe.visit(&ranking.take(self.first_lists));
+            let wanted = self.widening.rows(held, probe.seen);
+            if probe.seen < wanted {
+                probe.widen(&mut ranking, wanted, qualifying_up_to(self.parts, &self.group, wanted.saturating_add(1)));
+            }
         }
         (probe.sieve.into_candidates(), probe.effort)
+    }
+
+    pub(super) fn new_probe(&self) -> Probe<'_> {
+        let target = Target::new(self.centroids, &self.point, self.exact);
+        Probe::new(self.parts, &self.group, target, Sieve::new(self.k, self.gauge, self.limit))
     }
 
     /// Offers `nearest` the best of the probe's `candidates`.
@@ -115,7 +147,7 @@ impl<'a> Plan<'a> {
 }
 
 /// If no more than this many of `rows` qualify, they are read and no list is probed.
-pub(crate) fn few_rows(rows: usize) -> usize {
+pub fn few_rows(rows: usize) -> usize {
     ALWAYS_READ_ROWS + rows / MASK_TESTS_PER_READ
 }
 
@@ -124,7 +156,8 @@ fn is_exact(centroids: &Centroids, query: &Query) -> bool {
 }
 
 pub(crate) fn first_lists(centroids: &Centroids, query: &Query) -> usize {
-    let lists = (query.nprobe.max(1) as f32 * centroids.breadth).round() as usize;
+    let breadth = if matches!(query.basis, Basis::Stated) { centroids.breadth } else { 1.0 };
+    let lists = (query.nprobe.max(1) as f32 * breadth).round() as usize;
     if is_exact(centroids, query) { centroids.nlist() } else { lists.min(centroids.nlist()) }
 }
 
@@ -153,17 +186,29 @@ pub(crate) fn more_lists(lists: usize, remaining: usize, seen: usize, wanted: us
     if wanted >= qualifying { remaining } else { more.min(remaining) }
 }
 
-struct Probe<'a> {
-    parts: &'a [Part<'a>],
-    group: &'a [u32],
-    target: &'a Target<'a>,
-    sieve: Sieve,
-    /// Qualifying rows in the lists visited, scanned or not.
-    seen: usize,
-    effort: Effort,
+/// The `k` rows that the codes put nearest to `point` within `lists`, and some others, in no order.
+pub(crate) fn survey(parts: &[Part], point: &[f32], gauge: Gauge, lists: &[u32], k: usize) -> Vec<Candidate> {
+    let group: Vec<u32> = (0..parts.len() as u32).collect();
+    let mut sieve = Sieve::new(k, gauge, f32::INFINITY);
+    scan(parts, &Target::new(parts[0].centroids, point, false), &spans(parts, &group, lists), &mut sieve);
+    sieve.into_candidates()
 }
 
-impl Probe<'_> {
+pub(super) struct Probe<'a> {
+    parts: &'a [Part<'a>],
+    group: &'a [u32],
+    pub target: Target<'a>,
+    pub sieve: Sieve,
+    /// Qualifying rows in the lists visited, scanned or not.
+    pub seen: usize,
+    pub effort: Effort,
+}
+
+impl<'a> Probe<'a> {
+    fn new(parts: &'a [Part<'a>], group: &'a [u32], target: Target<'a>, sieve: Sieve) -> Probe<'a> {
+        Probe { parts, group, target, sieve, seen: 0, effort: Effort::default() }
+    }
+
     /// Visits further lists until `wanted` of the `qualifying` rows have been seen.
     fn widen(&mut self, ranking: &mut Ranking, wanted: usize, qualifying: usize) {
         while self.effort.absent.is_empty()
@@ -184,9 +229,9 @@ impl Probe<'_> {
         if !self.effort.absent.is_empty() {
             return 0;
         }
-        let spans = self.spans(lists);
+        let spans = spans(self.parts, self.group, lists);
         let held: usize = spans.iter().map(|span| span.positions.len()).sum();
-        let (parts, target) = (self.parts, self.target);
+        let (parts, target) = (self.parts, &self.target);
         let threads = if held * target.width() < PARALLEL_WORK { 1 } else { rayon::current_num_threads() };
         // The first spans are scanned here in any case, so that every task starts with a bound.
         let (first, rest) = spans.split_at(if threads == 1 { spans.len() } else { spans.len().min(8) });
@@ -209,19 +254,19 @@ impl Probe<'_> {
         self.effort.lists += lists.len();
         held
     }
+}
 
-    fn spans(&self, lists: &[u32]) -> Vec<Span> {
-        let mut spans = Vec::with_capacity(lists.len() * self.group.len());
-        for &list in lists {
-            for &part in self.group {
-                let Some(entry) = self.parts[part as usize].lists.entry(list) else { continue };
-                let end = entry.positions.end as usize;
-                for start in (entry.positions.start as usize..end).step_by(SPAN_ROWS_MAX) {
-                    let positions = start..end.min(start + SPAN_ROWS_MAX);
-                    spans.push(Span { list, part, positions, radius: entry.radius });
-                }
+pub(super) fn spans(parts: &[Part], group: &[u32], lists: &[u32]) -> Vec<Span> {
+    let mut spans = Vec::with_capacity(lists.len() * group.len());
+    for &list in lists {
+        for &part in group {
+            let Some(entry) = parts[part as usize].lists.entry(list) else { continue };
+            let end = entry.positions.end as usize;
+            for start in (entry.positions.start as usize..end).step_by(SPAN_ROWS_MAX) {
+                let positions = start..end.min(start + SPAN_ROWS_MAX);
+                spans.push(Span { list, part, positions, radius: entry.radius });
             }
         }
-        spans
     }
+    spans
 }

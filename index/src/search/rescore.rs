@@ -133,6 +133,12 @@ impl<'a> Nearest<'a> {
     }
 
     pub fn into_hits(mut self) -> Vec<Hit> {
+        self.trim();
+        self.hits
+    }
+
+    /// Orders the hits, drops those that are out, and counts the rest.
+    pub fn trim(&mut self) -> usize {
         self.hits.retain(|hit| hit.distance <= self.bound);
         let order = |a: &Hit, b: &Hit| a.distance.total_cmp(&b.distance).then((a.part, a.row).cmp(&(b.part, b.row)));
         if self.hits.len() < BATCH_ROWS_MAX {
@@ -143,6 +149,7 @@ impl<'a> Nearest<'a> {
         if !self.query.keep_ties {
             self.hits.truncate(self.query.k);
         }
-        self.hits
+        self.hits.shrink_to(2 * self.hits.len().max(16));
+        self.hits.len()
     }
 }

@@ -9,6 +9,7 @@ use bytemuck::cast_slice;
 
 use super::Part;
 use super::bounds::{Target, Terms};
+use super::probe::Probe;
 use super::sieve::{Candidate, Sieve};
 use crate::Lists;
 use crate::code::{Factors, coarse_words};
@@ -94,7 +95,7 @@ pub(super) fn scan(parts: &[Part], target: &Target, spans: &[Span], sieve: &mut 
             continue;
         }
         tally.scanned += rows.count;
-        select(kernel, rows, next, sieve.limit(), &mut current);
+        select(kernel, rows, next.or(Some(rows)), sieve.limit(), &mut current);
         refine(kernel, parts, &mut previous, sieve);
         if sieve.limit() == f32::INFINITY {
             // Until there is a limit every row survives, which costs more than the wait.
@@ -104,6 +105,52 @@ pub(super) fn scan(parts: &[Part], target: &Target, spans: &[Span], sieve: &mut 
     }
     refine(kernel, parts, &mut previous, sieve);
     tally
+}
+
+/// Scans one list after another, each for all the probes that `visitors` names. Its codes come from memory once.
+pub(super) fn scan_shared<'v>(
+    parts: &[Part],
+    spans: &[Span],
+    visitors: impl Fn(u32) -> &'v [u32],
+    probes: &mut [Probe],
+) {
+    let (kernel, width) = (Kernel::best(), probes[0].target.width());
+    let mut lanes = vec![u16::MAX; spans.iter().map(|span| span.blocks().len()).sum()];
+    let admitted = admit_all(parts, spans, &mut lanes);
+    let [mut current, mut previous] = [(); 2].map(|()| Stage::new(width));
+    let (mut lists, mut waiting) = (admitted.chunk_by(|a, b| a.span.list == b.span.list).peekable(), 0);
+    while let Some(list) = lists.next() {
+        let (number, mut next) = (list[0].span.list, lists.peek().map_or([].iter(), |next| next.iter()));
+        let visitors = visitors(number);
+        for (turn, &visitor) in visitors.iter().enumerate() {
+            visitors.get(turn + 3).inspect(|&&later| prefetch_all(std::slice::from_ref(&probes[later as usize])));
+            visitors.get(turn + 1).inspect(|&&later| probes[later as usize].target.prefetch());
+            let visitor = visitor as usize;
+            if probes[visitor].sieve.is_crowded() {
+                continue;
+            }
+            current.terms = probes[visitor].target.aim(number, &mut current.bytes);
+            for (index, rows) in list.iter().enumerate() {
+                let probe = &mut probes[visitor];
+                probe.seen += rows.count;
+                if current.terms.floor(rows.span.radius) > probe.sieve.limit() {
+                    continue;
+                }
+                probe.effort.rows += rows.count as u64;
+                current.part = rows.span.part;
+                select(kernel, rows, next.next(), probe.sieve.limit(), &mut current);
+                if probe.sieve.limit() == f32::INFINITY || index + 1 < list.len() {
+                    refine(kernel, parts, &mut current, &mut probe.sieve);
+                }
+            }
+            if !previous.survivors.is_empty() {
+                refine(kernel, parts, &mut previous, &mut probes[waiting].sieve);
+            }
+            std::mem::swap(&mut current, &mut previous);
+            waiting = visitor;
+        }
+    }
+    refine(kernel, parts, &mut previous, &mut probes[waiting].sieve);
 }
 
 /// Applies the masks before any code is touched, so that only blocks with a qualifying row are fetched.
@@ -141,12 +188,12 @@ per_cpu! {
         count
     }
 
-    /// Adds to the stage's survivors the admitted rows whose coarse lower bound is within `limit`.
+    /// Adds to the stage's survivors the admitted rows whose coarse lower bound is within `limit`, and fetches `next`.
     fn select(rows: &Admitted, next: Option<&Admitted>, limit: f32, stage: &mut Stage) {
         let (terms, bytes, lists) = (stage.terms, &stage.bytes[..], rows.lists);
-        let mut upcoming = next.unwrap_or(rows).blocks();
+        let mut upcoming = next.map(Admitted::blocks);
         for (first, lines, admitted) in rows.blocks() {
-            upcoming.next().inspect(|(_, lines, _)| lines.iter().for_each(prefetch));
+            upcoming.as_mut().and_then(Iterator::next).inspect(|(_, lines, _)| lines.iter().for_each(prefetch));
             let [codes @ .., lengths, factors] = lines else { unreachable!("a block ends with its factors") };
             let dots = KERNEL.coarse_dots(codes, bytes);
             let (mut estimates, mut lowers) = ([0.0; LANES], [0.0; LANES]);
@@ -164,7 +211,9 @@ per_cpu! {
                 stage.survivors.push(Survivor { position, length, estimate, lower });
             }
         }
-        upcoming.take(PREFETCH_EXTRA_BLOCKS).for_each(|(_, lines, _)| lines.iter().for_each(prefetch));
+        if let Some(upcoming) = upcoming {
+            upcoming.take(PREFETCH_EXTRA_BLOCKS).for_each(|(_, lines, _)| lines.iter().for_each(prefetch));
+        }
     }
 
     /// Bounds the stage's survivors by their fine codes, and offers them to `sieve`.

@@ -6,6 +6,8 @@ use std::collections::BinaryHeap;
 
 use crate::space::Gauge;
 
+const CROWD_MIN: usize = 2048;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Candidate {
     pub lower: f32,
@@ -39,6 +41,11 @@ impl Sieve {
     /// How many more rows it takes to set a limit.
     pub fn vacancies(&self) -> usize {
         self.uppers.k - self.uppers.heap.len()
+    }
+
+    /// Whether so many rows all but tie that thousands of such sieves would not fit in memory.
+    pub fn is_crowded(&self) -> bool {
+        self.candidates.len() > self.uppers.k.saturating_mul(16).max(CROWD_MIN)
     }
 
     #[inline]

@@ -105,7 +105,7 @@ impl VectorSource for Segment<'_> {
 }
 
 pub fn top(vector: &[f32], k: usize, nprobe: usize) -> Query<'_> {
-    Query { vector, k, radius: None, keep_ties: false, nprobe }
+    Query::top(vector, k, nprobe)
 }
 
 pub fn run(segments: &[Segment], query: &Query) -> Found {

@@ -1,5 +1,6 @@
 //! Tests of the public interface, against brute force, on seeded data.
 
+mod batch;
 mod build;
 mod data;
 mod exact;

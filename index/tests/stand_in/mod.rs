@@ -1,5 +1,5 @@
-//! Builds a stand-in for NVIDIA's driver, which runs the kernels on the host. Any crate's tests can include this file
-//! with `#[path]`, and start a process, such as a server, with [`environment`].
+//! Builds a stand-in for NVIDIA's driver, which runs the kernels on the host. A process finds it through
+//! [`environment`]. The tests of SQL build it too, with the same `flags`.
 //!
 //! A setting is read from the variable `CUDA_STAND_IN_<NAME>` when the library is loaded. Within the process, the
 //! exported function `stand_in_variable(name)` gives the address of a setting or a count, as an atomic `long`.
@@ -32,15 +32,7 @@ fn build(source: &Path) -> PathBuf {
     let draft = folder.join(std::process::id().to_string());
     // A fortified longjmp refuses to change stacks, and so does a shadow stack.
     let mut compiler = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
-    compiler.args([
-        "-shared",
-        "-fPIC",
-        "-pthread",
-        "-O1",
-        "-ffp-contract=off",
-        "-fno-strict-aliasing",
-        "-U_FORTIFY_SOURCE",
-    ]);
+    compiler.args(include_str!("flags").split_whitespace());
     compiler.args(cfg!(target_arch = "x86_64").then_some("-fcf-protection=none"));
     let status = compiler.arg(source).arg("-lm").arg("-o").arg(&draft).status().expect("a C compiler");
     assert!(status.success(), "the stand-in does not compile");

@@ -14,15 +14,14 @@ use datafusion::{
     logical_expr::{
         AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
         planner::{ExprPlanner, RelationPlanner},
-        simplify::SimplifyContext,
     },
-    optimizer::simplify_expressions::ExprSimplifier,
     sql::planner::ContextProvider,
 };
 use hearth_types::Error;
 
 use super::{
     Engine, INFORMATION_SCHEMA, Scope, Value,
+    faiss::FaissTable,
     files::{FileTable, is_file_function},
     source::INPUT,
 };
@@ -68,10 +67,12 @@ impl ContextProvider for Context<'_> {
 
     fn get_table_function_source(&self, name: &str, args: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
         let state = &self.engine.state;
-        let context = SimplifyContext::builder().with_query_execution_start_time(Some(self.scope.started));
-        let simplifier = ExprSimplifier::new(context.build());
-        let constant = |arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?);
+        let constant = |arg| self.engine.simplify(arg, Arc::new(DFSchema::empty()), self.scope.started);
         let args = args.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
+        if name.eq_ignore_ascii_case("faiss") {
+            let table = tokio::task::block_in_place(|| FaissTable::open(&args, self.scope.variables.places()));
+            return Ok(provider_as_source(Arc::new(table.map_err(to_datafusion)?)));
+        }
         if is_file_function(name) {
             let table = tokio::task::block_in_place(|| FileTable::open(name, &args, self.scope.variables.places()));
             return Ok(provider_as_source(Arc::new(table.map_err(to_datafusion)?)));

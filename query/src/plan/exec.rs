@@ -21,6 +21,7 @@ use super::{
     leaf,
     route::{self, Part, Width},
     table::{IndexSearch, TableRead},
+    tuning::indexed,
 };
 use crate::{error::to_datafusion, text::excerpt};
 
@@ -73,16 +74,10 @@ impl ReadExec {
 
     /// A scan's read, or a search.
     fn work(&self, part: &Part) -> Result<Search, Read> {
-        let Read { table, columns, filter, .. } = &self.read;
-        let read = Read {
-            tablets: part.tablets.clone(),
-            table: table.clone(),
-            columns: columns.clone(),
-            filter: filter.clone(),
-            identities: None,
-        };
-        let Some(IndexSearch { index, vector, goal }) = self.source.search.clone() else { return Err(read) };
-        Ok(Search { read, index, vector, goal, nprobe: self.source.nprobe, ordered: false })
+        match &self.source.search {
+            Some(search) => Ok(part.of(&self.source.table, &self.source.search_of(self.read.clone(), search, false))),
+            None => Err(Read { tablets: part.tablets.clone(), ..self.read.clone() }),
+        }
     }
 
     pub fn requests(&self) -> hearth_types::Result<Vec<(NodeId, ReadRequest)>> {
@@ -98,16 +93,15 @@ impl ReadExec {
     }
 
     fn describe_search(&self, search: &IndexSearch, f: &mut fmt::Formatter) -> fmt::Result {
-        let IndexSearch { index, goal, .. } = search;
+        let (IndexSearch { index, goal, groups, .. }, TableRead { table, tuning, .. }) = (search, &self.source);
         write!(f, "index={} (IVF_FLAT, {}), ", index.name, index.metric.name())?;
         if let Some(k) = goal.k {
-            write!(f, "k={k}{}, ", if goal.keep_ties { " and ties" } else { "" })?;
+            let (groups, ties) =
+                (groups.as_ref().map_or("", |_| " groups"), if goal.keep_ties { " and ties" } else { "" });
+            write!(f, "k={k}{groups}{ties}, ")?;
         }
-        match (goal.radius, self.source.nprobe) {
-            (Some(radius), _) => write!(f, "radius={} (exact), ", radius as f32)?,
-            (None, Some(nprobe)) => write!(f, "nprobe={nprobe}, ")?,
-            (None, None) => write!(f, "nprobe=default, ")?,
-        }
+        let (width, extent) = (tuning.width(table, index), indexed(table, index, &self.read.tablets));
+        write!(f, "{}, ", tuning.describe(&width, *goal, extent, self.read.filter.is_some()))?;
         let segments = self.read.tablets.iter().flat_map(|tablet| &tablet.segments);
         let indexed: u64 =
             segments.filter(|segment| segment.index(index.id).is_some()).map(|s| u64::from(s.rows)).sum();
@@ -162,14 +156,14 @@ impl ExecutionPlan for ReadExec {
     }
 
     fn execute(&self, share: usize, _task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let TableRead { backends, pin, search, .. } = &self.source;
+        let TableRead { backends, pin, search, warnings, .. } = &self.source;
         let source = |part: &Part| {
-            let (backend, pin) = (backends.get(part.node), pin.clone());
+            let (backend, pin, warnings) = (backends.get(part.node), pin.clone(), warnings.clone());
             let chunks = match self.work(part) {
                 Ok(search) => stream::once(async move { backend.search(search).await }).try_flatten().boxed(),
                 Err(read) => backend.scan(read, Share { number: share, count: self.shares() }),
             };
-            let chunks = chunks.map(move |chunk| (chunk, &pin).0).boxed();
+            let chunks = chunks.inspect_ok(move |chunk| (warnings.note(&chunk.stats), &pin).0).boxed();
             (Some(part.node).filter(|&node| node != backends.network.node()), chunks)
         };
         let sources = self.parts.iter().map(source).collect();

@@ -26,7 +26,7 @@ use hearth_types::{Column, ColumnType, Error, FieldId, Result, excerpt};
 use crate::{error::to_datafusion, rows::convert, statement::parse_type};
 
 pub(super) fn is_file_function(name: &str) -> bool {
-    ["local", "s3"].iter().any(|known| known.eq_ignore_ascii_case(name))
+    ["local", "s3", "faiss"].iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// Replaces `'a' = 'b', ...`, which would be planned as comparisons, with one string. False for any other table.
@@ -54,6 +54,19 @@ pub(super) fn pack_arguments(table: &mut TableFactor) -> Result<bool> {
     let packed = ast::Value::SingleQuotedString(serde_json::to_string(&properties).map_err(Error::internal)?);
     args.args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::value(packed)))];
     Ok(true)
+}
+
+/// The path, and the other properties.
+pub(super) fn unpack_arguments(function: &str, args: &[Expr]) -> Result<(String, BTreeMap<String, String>)> {
+    let packed = args.first().and_then(|arg| arg.as_literal()?.try_as_str()?);
+    let packed = packed.and_then(|text| serde_json::from_str(text).ok());
+    let mut properties: BTreeMap<String, String> =
+        packed.ok_or_else(|| Error::unsupported(format_args!("{function}() here")))?;
+    let path = properties.remove("uri").or_else(|| properties.remove("file_path"));
+    let path = path.ok_or_else(|| {
+        Error::invalid(format_args!("{function}() needs a path, as its first argument or as 'uri' or 'file_path'"))
+    })?;
+    Ok((path, properties))
 }
 
 #[derive(Clone)]
@@ -89,16 +102,7 @@ fn stated_columns(text: &str) -> Result<Vec<(String, ColumnType)>> {
 impl FileTable {
     /// Blocks, to list the files and to look at the first ones.
     pub fn open(function: &str, args: &[Expr], places: &Places) -> Result<Self> {
-        let packed = args
-            .first()
-            .and_then(|arg| arg.as_literal()?.try_as_str()?)
-            .and_then(|text| serde_json::from_str(text).ok());
-        let mut properties: BTreeMap<String, String> =
-            packed.ok_or_else(|| Error::unsupported(format_args!("{function}() here")))?;
-        let path = properties.remove("uri").or_else(|| properties.remove("file_path"));
-        let path = path.ok_or_else(|| {
-            Error::invalid(format_args!("{function}() needs a path, as its first argument or as 'uri' or 'file_path'"))
-        })?;
+        let (path, mut properties) = unpack_arguments(function, args)?;
         let place = if function.eq_ignore_ascii_case("s3") {
             places.s3(&path, &mut properties)?
         } else {

@@ -1,6 +1,6 @@
 //! What a table's leaf does wherever it runs: it merges its backends' rows, and counts what they did.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use arrow::{
     array::{RecordBatch, RecordBatchOptions},
@@ -21,6 +21,7 @@ use datafusion::{
 use futures::{StreamExt, TryStreamExt, stream};
 use hearth_rpc::{Chunk, Chunks, ReadStats};
 use hearth_types::{NodeId, TableDef, decoded_bytes, tier::Origin};
+use parking_lot::Mutex;
 
 use crate::error::to_datafusion;
 
@@ -50,6 +51,35 @@ pub(super) fn properties(table: &TableDef, columns: &[usize], shares: usize) -> 
     )))
 }
 
+/// What the backends did, for EXPLAIN ANALYZE. Only the tiers and the devices that were used are shown.
+pub(super) struct Counters {
+    metrics: ExecutionPlanMetricsSet,
+    share: usize,
+    fixed: Vec<Count>,
+    others: Mutex<HashMap<String, Count>>,
+}
+
+impl Counters {
+    pub fn new(metrics: &ExecutionPlanMetricsSet, is_search: bool, share: usize) -> Self {
+        let names = COUNTERS[..if is_search { COUNTERS.len() } else { SCAN_COUNTERS }].iter().map(|(name, _)| *name);
+        let fixed = names.map(|name| MetricBuilder::new(metrics).counter(name, share)).collect();
+        Self { metrics: metrics.clone(), share, fixed, others: Mutex::default() }
+    }
+
+    pub fn count(&self, stats: &ReadStats) {
+        self.fixed.iter().zip(COUNTERS).for_each(|(count, (_, value))| count.add(value(stats) as usize));
+        let add = |name: String, value: u64| {
+            let counter = |name: &String| MetricBuilder::new(&self.metrics).counter(name.clone(), self.share);
+            self.others.lock().entry(name).or_insert_with_key(counter).add(value as usize);
+        };
+        for (origin, used) in Origin::ALL.into_iter().zip(stats.traffic).filter(|(_, used)| used.requests > 0) {
+            add(format!("{}_requests", origin.name()), used.requests);
+            add(format!("{}_bytes", origin.name()), used.bytes);
+        }
+        stats.device.iter().for_each(|device| add(format!("device({device})"), 1));
+    }
+}
+
 /// A source has a node if its rows cross the network.
 pub(super) fn stream(
     sources: Vec<(Option<NodeId>, Chunks)>,
@@ -58,28 +88,17 @@ pub(super) fn stream(
     metrics: &ExecutionPlanMetricsSet,
     share: usize,
 ) -> SendableRecordBatchStream {
-    let counters = &COUNTERS[..if is_search { COUNTERS.len() } else { SCAN_COUNTERS }];
-    let counter = |&(name, value): &Counter| (MetricBuilder::new(metrics).counter(name, share), value);
-    let counters: Vec<(Count, _)> = counters.iter().map(counter).collect();
+    let counters = Counters::new(metrics, is_search, share);
     let mut chunks = stream::select_all(sources.into_iter().map(|(node, chunks)| match node {
         Some(node) => measured(chunks, node, metrics, share),
         None => chunks,
     }));
-    let (tiers, mut traffic) = (metrics.clone(), [const { None }; Origin::ALL.len()]);
     let (output, baseline) = (schema.clone(), BaselineMetrics::new(metrics, share));
     let batches = stream::poll_fn(move |context| {
         let _timer = baseline.elapsed_compute().timer();
         chunks.poll_next_unpin(context).map(|chunk| {
             Some(chunk?.map_err(to_datafusion).and_then(|Chunk { batch, stats }| {
-                counters.iter().for_each(|(count, value)| count.add(value(&stats) as usize));
-                // Only the tiers that were read are shown.
-                for (origin, used) in Origin::ALL.into_iter().zip(stats.traffic).filter(|(_, used)| used.requests > 0) {
-                    let counter = |unit| MetricBuilder::new(&tiers).counter(format!("{}_{unit}", origin.name()), share);
-                    let [requests, bytes]: &[Count; 2] =
-                        traffic[origin as usize].get_or_insert_with(|| ["requests", "bytes"].map(counter));
-                    requests.add(used.requests as usize);
-                    bytes.add(used.bytes as usize);
-                }
+                counters.count(&stats);
                 // A search's distances are left behind: the sort above computes the same ones.
                 let columns = batch.columns()[..schema.fields().len()].to_vec();
                 let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

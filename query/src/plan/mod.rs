@@ -1,7 +1,7 @@
 //! Plans queries. One DataFusion state serves every statement; what differs between them is a [`Scope`].
 //!
-//! The steps: rewrite the syntax tree, plan it, settle each distance's metric, run the scalar subqueries, optimise,
-//! let scans beneath a top-k or a range predicate use an index, and last, choose the backends and cut the stages.
+//! The steps: rewrite the syntax tree, plan it, settle each distance's metric, run the scalar subqueries, turn LATERAL subqueries
+//! into joins, optimise, let scans beneath a top-k or a range predicate use an index, and last, choose the backends and cut the stages.
 
 mod assignments;
 mod change;
@@ -9,8 +9,10 @@ mod context;
 mod distances;
 mod distributed;
 mod exec;
+mod faiss;
 mod files;
 mod labels;
+mod lateral;
 mod leaf;
 mod live;
 mod lookup;
@@ -24,6 +26,7 @@ mod source;
 mod subqueries;
 mod table;
 mod template;
+mod tuning;
 mod use_index;
 mod variables;
 mod yielding;
@@ -37,9 +40,10 @@ use arrow::{
 pub use change::{ChangeQuery, OnDuplicate};
 use chrono::{DateTime, Utc};
 use datafusion::{
+    common::DFSchemaRef,
     execution::{SessionState, SessionStateBuilder, TaskContext, runtime_env::RuntimeEnvBuilder},
-    logical_expr::LogicalPlan,
-    optimizer::OptimizerContext,
+    logical_expr::{Expr, LogicalPlan, simplify::SimplifyContext},
+    optimizer::{OptimizerContext, simplify_expressions::ExprSimplifier},
     prelude::SessionConfig,
     sql::{
         planner::{NullOrdering, ParserOptions, SqlToRel},
@@ -57,6 +61,7 @@ pub use rewrite::select;
 pub use route::no_backend;
 pub use row_expr::RowExpr;
 pub use template::Template;
+pub use tuning::{LateWarnings, Tuning};
 pub use variables::{INFORMATION_SCHEMA, Value, Variables};
 
 use self::{
@@ -83,7 +88,8 @@ pub struct ResultColumn {
 pub struct Scope<'a> {
     pub catalog: Arc<Catalog>,
     pub database: Option<&'a str>,
-    pub nprobe: Option<usize>,
+    pub tuning: Tuning,
+    pub warnings: LateWarnings,
     pub variables: &'a dyn Variables,
     pub started: DateTime<Utc>,
     /// Rows that a query of our own reads by the name [`source::INPUT`].
@@ -96,13 +102,14 @@ impl<'a> Scope<'a> {
     pub fn new(
         catalog: Arc<Catalog>,
         database: Option<&'a str>,
-        nprobe: Option<usize>,
+        (tuning, warnings): (Tuning, LateWarnings),
         variables: &'a dyn Variables,
     ) -> Self {
         Self {
             catalog,
             database,
-            nprobe,
+            tuning,
+            warnings,
             variables,
             started: Utc::now(),
             input: None,
@@ -153,6 +160,11 @@ impl Engine {
             .build();
         functions::register(&mut state).map_err(from_datafusion)?;
         Ok(Self { task: state.task_ctx(), state: Arc::new(state), backends, spread: Arc::default() })
+    }
+
+    /// What queries hold their memory against.
+    pub fn memory_pool(&self) -> &Arc<dyn datafusion::execution::memory_pool::MemoryPool> {
+        self.task.memory_pool()
     }
 
     /// `sql` is the text that the query came from, for its labels.
@@ -217,12 +229,21 @@ impl Engine {
 
     async fn optimize(&self, plan: LogicalPlan, scope: &Scope<'_>, notes: &mut Vec<Warning>) -> Result<LogicalPlan> {
         let plan = subqueries::run_and_bind(self, plan, scope, notes).await?;
+        let plan = lateral::rewrite(self, plan, scope, notes).map_err(from_datafusion)?;
         let options = self.state.config_options();
         let context =
             OptimizerContext::new_with_config_options(options.clone()).with_query_execution_start_time(scope.started);
         let plan = self.state.analyzer().execute_and_check(plan, options, |_, _| {});
         let plan = plan.and_then(|plan| self.state.optimizer().optimize(plan, &context, |_, _| {}));
-        plan.and_then(|plan| use_index::rewrite(plan, notes)).map_err(from_datafusion)
+        use_index::apply(self, plan.map_err(from_datafusion)?, scope, notes).await
+    }
+
+    /// Does for an expression outside a plan what the optimiser would.
+    fn simplify(&self, expr: Expr, schema: DFSchemaRef, started: DateTime<Utc>) -> datafusion::error::Result<Expr> {
+        let context =
+            SimplifyContext::builder().with_schema(schema.clone()).with_query_execution_start_time(Some(started));
+        let simplifier = ExprSimplifier::new(context.with_config_options(self.state.config_options().clone()).build());
+        simplifier.simplify(simplifier.coerce(expr, &schema)?)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use hearth_catalog::{Catalog, Role, Table};
-use hearth_rpc::Backends;
+use hearth_rpc::{Backends, Search};
 use hearth_types::{Error, NodeId, Result, Tablet};
 
 /// Calling one more backend takes about as long as searching this many more rows does.
@@ -14,6 +14,21 @@ pub(super) struct Part {
     pub node: NodeId,
     pub tablets: Vec<Arc<Tablet>>,
     rows: u64,
+}
+
+impl Part {
+    /// Its share of a search.
+    pub fn of(&self, table: &Table, search: &Search) -> Search {
+        let mut search = search.clone();
+        // The rows that pass a filter could all be here.
+        if let (hearth_rpc::Width::Recall { spread, is_whole, .. }, None) = (&mut search.ask.width, &search.read.filter)
+        {
+            let rows: u64 = search.read.tablets.iter().map(|tablet| tablet.rows()).sum();
+            (*spread, *is_whole) = (rows as f64 / self.rows as f64, rows == table.rows());
+        }
+        search.read.tablets = self.tablets.clone();
+        search
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

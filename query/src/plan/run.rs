@@ -10,13 +10,14 @@ use datafusion::{
     execution::TaskContext,
     logical_expr::LogicalPlan,
     physical_plan::{ExecutionPlan, display::DisplayableExecutionPlan, execute_stream},
+    physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
 };
 use futures::{StreamExt, TryStreamExt, future, stream};
 use hearth_catalog::{Catalog, Role};
 use hearth_rpc::Retry;
 use hearth_types::{Code, Error, ErrorKind, NodeId, Result};
 
-use super::{Batches, Engine, distributed, route};
+use super::{Batches, Engine, distributed, lateral, route};
 use crate::from_datafusion;
 
 /// The first rows are held back up to these, so that a short result can always be retried.
@@ -70,7 +71,8 @@ impl Planner {
         {
             return Ok(physical);
         }
-        let plan = state.query_planner().create_physical_plan(&self.logical, state.as_ref()).await;
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(lateral::Planner)]);
+        let plan = planner.create_physical_plan(&self.logical, state.as_ref()).await;
         Ok(Physical { plan: plan.map_err(from_datafusion)?, task: task.clone(), workers: Vec::new() })
     }
 

@@ -95,8 +95,9 @@ impl Engine {
         {
             return Ok(Arc::new(read));
         }
-        let (pin, backends, nprobe) = (scope.catalog.clone(), self.backends.clone(), scope.nprobe);
-        Ok(Arc::new(TableRead { table, partitions, shows_hidden, pin, backends, nprobe, search: None }))
+        let (pin, backends) = (scope.catalog.clone(), self.backends.clone());
+        let (tuning, warnings) = (scope.tuning, scope.warnings.clone());
+        Ok(Arc::new(TableRead { table, partitions, shows_hidden, pin, backends, tuning, warnings, search: None }))
     }
 
     /// Each column's label, and its name inside the planner.

@@ -12,10 +12,10 @@ use datafusion::{
     physical_plan::ExecutionPlan,
 };
 use hearth_catalog::{Catalog, Table};
-use hearth_rpc::{Backends, Filter, Goal, Read};
+use hearth_rpc::{Ask, Backends, Filter, Goal, Read, Search, Vectors};
 use hearth_types::{Hidden, IndexDef, PartitionId};
 
-use super::{exec::ReadExec, prune::prune};
+use super::{LateWarnings, Tuning, exec::ReadExec, prune::prune};
 use crate::error::to_datafusion;
 
 #[derive(Clone)]
@@ -28,7 +28,8 @@ pub(super) struct TableRead {
     /// Keeps the snapshot's files from being collected.
     pub pin: Arc<Catalog>,
     pub backends: Arc<Backends>,
-    pub nprobe: Option<usize>,
+    pub tuning: Tuning,
+    pub warnings: LateWarnings,
     /// Set when only the rows that this finds can matter.
     pub search: Option<IndexSearch>,
 }
@@ -36,14 +37,35 @@ pub(super) struct TableRead {
 #[derive(Clone, Debug)]
 pub(super) struct IndexSearch {
     pub index: Arc<IndexDef>,
-    pub vector: Arc<[f32]>,
+    pub vectors: Vectors,
     pub goal: Goal,
+    pub groups: Option<Arc<[usize]>>,
 }
 
 impl IndexSearch {
     pub fn ranks_like(&self, other: &Self) -> bool {
-        self.index.id == other.index.id && self.vector == other.vector
+        self.index.id == other.index.id && self.vectors == other.vectors
     }
+}
+
+impl TableRead {
+    pub fn search_of(&self, read: Read, search: &IndexSearch, ordered: bool) -> Search {
+        let IndexSearch { index, vectors, goal, groups } = search.clone();
+        let (width, device) = (self.tuning.width(&self.table, &index), self.tuning.device);
+        Search { read, ask: Ask { index, vectors, goal, groups, width, device, ordered } }
+    }
+}
+
+/// Whether a backend can apply the filter, given the outer row's values if `has_outer_row`.
+pub(super) fn is_pushable(filter: &Expr, has_outer_row: bool) -> bool {
+    let needs_plan = |expr: &Expr| {
+        Ok(match expr {
+            Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_) => true,
+            Expr::OuterReferenceColumn(..) => !has_outer_row,
+            _ => false,
+        })
+    };
+    !filter.is_volatile() && !filter.exists(needs_plan).unwrap_or(true)
 }
 
 impl fmt::Debug for TableRead {
@@ -52,7 +74,11 @@ impl fmt::Debug for TableRead {
     }
 }
 
-fn compile_filter(session: &dyn Session, schema: SchemaRef, filters: &[Expr]) -> Result<Option<Arc<Filter>>> {
+pub(super) fn compile_filter(
+    session: &dyn Session,
+    schema: SchemaRef,
+    filters: &[Expr],
+) -> Result<Option<Arc<Filter>>> {
     let Some(predicate) = conjunction(unnormalize_cols(filters.iter().cloned())) else { return Ok(None) };
     let columns = predicate.column_refs().into_iter().map(|column| schema.index_of(&column.name));
     let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
@@ -74,20 +100,11 @@ impl TableProvider for TableRead {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        use Expr::{Exists, InSubquery, OuterReferenceColumn, ScalarSubquery, SetComparison};
-        let needs_plan = |expr: &Expr| {
-            Ok(matches!(
-                expr,
-                ScalarSubquery(_) | InSubquery(_) | Exists(_) | SetComparison(_) | OuterReferenceColumn(..)
-            ))
+        let support = |filter: &&Expr| match is_pushable(filter, false) {
+            true => TableProviderFilterPushDown::Exact,
+            false => TableProviderFilterPushDown::Unsupported,
         };
-        let support = |filter: &&Expr| {
-            Ok(match filter.is_volatile() || filter.exists(needs_plan)? {
-                true => TableProviderFilterPushDown::Unsupported,
-                false => TableProviderFilterPushDown::Exact,
-            })
-        };
-        filters.iter().map(support).collect()
+        Ok(filters.iter().map(support).collect())
     }
 
     async fn scan(

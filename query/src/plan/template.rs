@@ -15,16 +15,16 @@ use datafusion::{
 };
 use futures::{TryStreamExt, future::try_join_all};
 use hearth_catalog::{Catalog, Role};
-use hearth_rpc::{Backends, Filter, Goal, Read, Retry, Search};
+use hearth_rpc::{Ask, Backends, Filter, Goal, Read, Retry, Search, Vectors};
 use hearth_types::{IndexDef, Result, TableDef, TabletId, vector};
 
 use super::{
-    ResultColumn,
+    LateWarnings, ResultColumn, Tuning,
     distances::calls_distance,
     exec::ReadExec,
     labels::{Labels, label_from_text},
     origin::Origin,
-    route::{self, Part, Width},
+    route::{self, Width},
     use_index::Call,
 };
 use crate::{
@@ -152,7 +152,7 @@ impl Template {
     }
 
     /// `None` when the table has been altered or the vector does not suit it. The planner then has the last word.
-    pub fn bind(&self, catalog: &Catalog, vector: &str, nprobe: Option<usize>) -> Option<Search> {
+    pub fn bind(&self, catalog: &Catalog, vector: &str, tuning: Tuning) -> Option<Search> {
         let table = catalog.tables.get(&self.table.id).filter(|table| Arc::ptr_eq(&table.def, &self.table))?;
         let vector = vector::parse(vector)
             .ok()
@@ -164,14 +164,23 @@ impl Template {
             filter: self.filter.clone(),
             identities: None,
         };
-        Some(Search { read, index: self.index.clone(), vector: vector.into(), goal: self.goal, nprobe, ordered: true })
+        let (index, vectors, width) =
+            (self.index.clone(), Vectors::one(vector.into()), tuning.width(table, &self.index));
+        let ask = Ask { index, vectors, goal: self.goal, groups: None, width, device: tuning.device, ordered: true };
+        Some(Search { read, ask })
     }
 
     /// `catalog` is the one that the search was bound to.
-    pub async fn run(&self, backends: &Backends, catalog: &Catalog, search: Search) -> Result<Vec<RecordBatch>> {
+    pub async fn run(
+        &self,
+        backends: &Backends,
+        catalog: &Catalog,
+        search: Search,
+        warnings: &LateWarnings,
+    ) -> Result<Vec<RecordBatch>> {
         let mut retry = Retry::default();
         let nearest = loop {
-            match self.nearest(backends, catalog, &search).await {
+            match self.nearest(backends, catalog, &search, warnings).await {
                 Ok(nearest) => break nearest,
                 Err(error) => retry.after(error, &backends.network, catalog.nodes(Role::Backend).collect()).await?,
             }
@@ -194,14 +203,23 @@ impl Template {
     }
 
     /// The backends' rows, nearest first, with the distance as the last column.
-    async fn nearest(&self, backends: &Backends, catalog: &Catalog, search: &Search) -> Result<Vec<RecordBatch>> {
+    async fn nearest(
+        &self,
+        backends: &Backends,
+        catalog: &Catalog,
+        search: &Search,
+        warnings: &LateWarnings,
+    ) -> Result<Vec<RecordBatch>> {
         let table = catalog.table_by_id(self.table.id)?;
         let parts = route::assign(catalog, table, &search.read.tablets, backends, Width::Narrow)?;
         let is_one = parts.len() <= 1;
-        let found = try_join_all(parts.into_iter().map(|Part { node, tablets, .. }| async move {
-            let mut search = search.clone();
-            search.read.tablets = tablets;
-            backends.get(node).search(search).await?.map_ok(|chunk| chunk.batch).try_collect::<Vec<_>>().await
+        let found = try_join_all(parts.into_iter().map(|part| async move {
+            let chunks = backends.get(part.node).search(part.of(table, search)).await?;
+            chunks
+                .inspect_ok(|chunk| warnings.note(&chunk.stats))
+                .map_ok(|chunk| chunk.batch)
+                .try_collect::<Vec<_>>()
+                .await
         }));
         let found: Vec<_> = found.await?.into_iter().flatten().collect();
         if is_one {

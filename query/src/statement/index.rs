@@ -1,4 +1,4 @@
-//! Vector index DDL in Doris's spelling, and BUILD INDEX.
+//! Vector index DDL in Doris's spelling, BUILD INDEX and EXPORT VECTOR INDEX.
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 use hearth_types::{
@@ -7,7 +7,7 @@ use hearth_types::{
 };
 
 use super::{
-    Ddl, Statement, Warning,
+    Ddl, Statement, TableName, Warning,
     column::OTHER_UNIQUE,
     parser::{Parser, parse_number},
 };
@@ -24,6 +24,15 @@ pub struct IndexSpec {
     pub comment: String,
     /// Nothing in its DDL says that it is for vectors.
     pub is_plain: bool,
+}
+
+#[derive(Debug)]
+pub struct ExportIndex {
+    pub table: TableName,
+    pub index: Option<String>,
+    pub path: String,
+    /// `id_column`, and those of an object store.
+    pub properties: Vec<(String, String)>,
 }
 
 impl IndexSpec {
@@ -144,6 +153,15 @@ impl Parser<'_> {
             other => return Err(Error::unsupported(format_args!("The index type '{}'", excerpt(other, 80)))),
         }
         Ok(())
+    }
+
+    /// `[name] ON t TO 'path' [PROPERTIES(...)]`
+    pub(super) fn export_index(&mut self) -> Result<ExportIndex> {
+        let index = if self.at("ON") { None } else { Some(self.name()?) };
+        let table = self.expect("ON").and_then(|()| self.table_name())?;
+        let path = self.expect("TO").and_then(|()| self.string())?;
+        let properties = if self.eat("PROPERTIES") { self.property_list()? } else { Vec::new() };
+        Ok(ExportIndex { table, index, path, properties })
     }
 
     pub(super) fn build_index(&mut self) -> Result<Statement> {

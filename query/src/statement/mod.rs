@@ -33,7 +33,7 @@ pub use dynamic::dynamic_properties;
 pub(crate) use files::parse_type;
 pub use files::{Outfile, parse_expr, parse_load_columns};
 use hearth_types::{Code, Error, Result};
-pub use index::IndexSpec;
+pub use index::{ExportIndex, IndexSpec};
 pub use insert::{Insert, InsertMode, InsertSource};
 pub use parser::check_name;
 pub use session::{Assignment, SetValue};
@@ -82,6 +82,7 @@ pub enum Statement {
         partitions: Vec<String>,
         wait: bool,
     },
+    ExportIndex(ExportIndex),
     Compact(TableName),
     Cluster(Cluster),
     Storage(Storage),
@@ -197,6 +198,9 @@ impl Parser<'_> {
         }
         if self.eat("BUILD") {
             return self.build_index();
+        }
+        if self.eat("EXPORT VECTOR INDEX") {
+            return self.export_index().map(Statement::ExportIndex);
         }
         if self.eat("ADMIN COMPACT TABLE") {
             return self.table_name().map(Statement::Compact);

@@ -27,6 +27,11 @@ pub enum Show {
     CreateTable(TableName),
     Partitions(TableName),
     Index(TableName),
+    /// Without a table, those of the current database.
+    VectorIndex {
+        table: Option<TableName>,
+        name: Option<String>,
+    },
     Variables {
         global: bool,
     },
@@ -146,6 +151,8 @@ impl Parser<'_> {
             Show::CreateTable(self.table_name()?)
         } else if self.eat("SHOW PARTITIONS") {
             Show::Partitions(self.of_table()?)
+        } else if self.shows(&["VECTOR INDEX", "VECTOR INDEXES"]).is_some() {
+            self.vector_index()?
         } else if self.shows(&["INDEX", "INDEXES", "KEYS"]).is_some() {
             Show::Index(self.of_table()?)
         } else if self.shows(&["GRANTS FOR CURRENT_USER", "GRANTS"]).is_some() {
@@ -164,6 +171,18 @@ impl Parser<'_> {
         } else {
             return Ok(None);
         }))
+    }
+
+    /// `[[name] FROM | IN | ON t]`
+    fn vector_index(&mut self) -> Result<Show> {
+        let at_table = |parser: &Self| ["FROM", "IN", "ON"].iter().any(|word| parser.at(word));
+        let at_filter = ["LIKE", "WHERE", "ORDER", "LIMIT"].iter().any(|word| self.at(word));
+        if at_filter || matches!(self.peek(), Token::EOF | Token::SemiColon) {
+            return Ok(Show::VectorIndex { table: None, name: None });
+        }
+        let name = (!at_table(self)).then(|| self.name()).transpose()?;
+        let table = if self.eat("ON") { self.table_name()? } else { self.of_table()? };
+        Ok(Show::VectorIndex { table: Some(table), name })
     }
 
     /// `DESCRIBE t [column]`

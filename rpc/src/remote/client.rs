@@ -18,8 +18,8 @@ use super::{
     tails::{SUFFIX_BYTES_MAX, SentTails},
 };
 use crate::{
-    Backend, BackendSettings, BuildLists, Chunk, Chunks, InFlight, Inventory, Merge, ObjectWork, Read, Search,
-    SegmentRows, Share, Train, WriteSegment, net::Network,
+    Backend, BackendSettings, BuildLists, Calibrate, Chunk, Chunks, DeviceReport, InFlight, Inventory, Merge,
+    ObjectWork, Read, Search, SegmentRows, Share, Train, WriteSegment, net::Network,
 };
 
 /// Long enough for a backend with the only copy to restart, or for a frozen one to be noticed.
@@ -108,10 +108,8 @@ impl RemoteBackend {
         })
     }
 
-    pub fn search_request(&self, search: Search) -> Result<ReadRequest> {
-        let Search { read, index, vector, goal, nprobe, ordered } = search;
-        let search = Some(WireSearch { index, vector, goal, nprobe, ordered });
-        Ok(ReadRequest { search, ..self.scan_request(&read, Share { number: 0, count: 1 })? })
+    pub fn search_request(&self, Search { read, ask }: Search) -> Result<ReadRequest> {
+        Ok(ReadRequest { search: Some(ask), ..self.scan_request(&read, Share { number: 0, count: 1 })? })
     }
 
     pub fn read(&self, request: &ReadRequest) -> Chunks {
@@ -164,6 +162,14 @@ impl Backend for RemoteBackend {
 
     async fn build_lists(&self, request: BuildLists) -> Result<IndexFileMeta> {
         self.network.call(self.node, &request).await
+    }
+
+    async fn calibrate(&self, request: Calibrate) -> Result<Vec<(f32, Vec<u32>)>> {
+        self.network.call(self.node, &request).await
+    }
+
+    async fn device(&self) -> Result<DeviceReport> {
+        self.network.call(self.node, &NameDevice).await
     }
 
     async fn copy_file(&self, file: StoredFile) -> Result<()> {

@@ -15,15 +15,16 @@ use datafusion_proto::{
     protobuf::PhysicalExprNode,
 };
 use hearth_types::{
-    CentroidsMeta, Error, FileName, IndexDef, IndexFileMeta, NodeId, Result, SegmentMeta, StoredFile, TableDef,
-    TableId, TabletId, TailPiece, Version,
+    CentroidsMeta, Error, FileName, IndexFileMeta, NodeId, Result, SegmentMeta, StoredFile, TableDef, TableId,
+    TabletId, TailPiece, Version,
 };
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::tails::WireTablet;
 use crate::{
-    BackendSettings, BuildLists, Filter, Goal, Inventory, Merge, ObjectWork, ReadStats, Share, Train,
+    Ask, BackendSettings, BuildLists, Calibrate, DeviceReport, Filter, Inventory, Merge, ObjectWork, ReadStats, Share,
+    Train,
     net::{Lane, Request},
 };
 
@@ -44,11 +45,13 @@ requests! {
     Reclaimable => Vec<u32>, Data, "/hearth.Backend/Reclaimable";
     Train => Option<CentroidsMeta>, Data, "/hearth.Backend/Train";
     BuildLists => IndexFileMeta, Data, "/hearth.Backend/BuildLists";
+    Calibrate => Vec<(f32, Vec<u32>)>, Data, "/hearth.Backend/Calibrate";
     CopyFile => (), Data, "/hearth.Backend/CopyFile";
     ObjectWork => (), Data, "/hearth.Backend/Objects";
     VerifyFile => (), Data, "/hearth.Backend/VerifyFile";
     ReadFile => Bytes, Data, "/hearth.Backend/ReadFile";
     ListDamaged => Vec<FileName>, Control, "/hearth.Backend/ListDamaged";
+    NameDevice => DeviceReport, Control, "/hearth.Backend/NameDevice";
     ListFiles => Inventory, Control, "/hearth.Backend/ListFiles";
     DeleteFiles => (), Control, "/hearth.Backend/DeleteFiles";
     BackendSettings => (), Control, "/hearth.Backend/Configure";
@@ -62,7 +65,7 @@ pub struct ReadRequest {
     pub(super) columns: Arc<[usize]>,
     pub(super) filter: Option<WireFilter>,
     pub(super) identities: Option<Arc<[Bytes]>>,
-    pub(super) search: Option<WireSearch>,
+    pub(super) search: Option<Ask>,
     /// Of a scan.
     pub share: Share,
 }
@@ -74,15 +77,6 @@ pub(super) struct WireRows {
     /// Without its partitions.
     pub table: Arc<TableDef>,
     pub tablets: Vec<WireTablet>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct WireSearch {
-    pub index: Arc<IndexDef>,
-    pub vector: Arc<[f32]>,
-    pub goal: Goal,
-    pub nprobe: Option<usize>,
-    pub ordered: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -146,6 +140,9 @@ pub(super) struct ListDamaged;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct ListFiles;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct NameDevice;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct DeleteFiles {

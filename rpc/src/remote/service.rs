@@ -8,8 +8,8 @@ use hearth_types::{Result, SegmentMeta, Tablet, failpoint};
 
 use super::{messages::*, tails::CachedTails};
 use crate::{
-    Backend, BackendSettings, BuildLists, Chunk, Chunks, ObjectWork, Read, Search, SegmentRows, Threads, Train,
-    WriteSegment,
+    Backend, BackendSettings, BuildLists, Calibrate, Chunk, Chunks, ObjectWork, Read, Search, SegmentRows, Threads,
+    Train, WriteSegment,
     net::{Network, Routes},
 };
 
@@ -30,7 +30,7 @@ impl BackendService {
         let service = self.clone();
         routes.streaming(move |request: ReadRequest| {
             // A small search is quicker than a change of threads, and a large one moves itself.
-            let is_small = request.search.as_ref().is_some_and(|search| search.ordered)
+            let is_small = request.search.as_ref().is_some_and(|ask| ask.ordered && ask.vectors.count == 1)
                 || request.identities.as_ref().is_some_and(|identities| identities.len() == 1);
             let encode = |Chunk { batch, stats }| Ok(WireChunk { rows: encode_rows(&[batch])?, stats });
             let chunks = service.read(request).map(move |chunk| encode(chunk?)).boxed();
@@ -44,6 +44,8 @@ impl BackendService {
         let backend = &self.backend;
         routes.unary(backend, async |backend, request: Train| backend.train(request).await);
         routes.unary(backend, async |backend, request: BuildLists| backend.build_lists(request).await);
+        routes.unary(backend, async |backend, request: Calibrate| backend.calibrate(request).await);
+        routes.unary(backend, async |backend, NameDevice| backend.device().await);
         routes.unary(backend, async |backend, CopyFile(file)| backend.copy_file(file).await);
         routes.unary(self, async |service, work: ObjectWork| {
             matches!(work, ObjectWork::ForgetRows).then(|| service.tails.clear());
@@ -74,9 +76,7 @@ impl BackendService {
             let read = Read { tablets: service.tablets(&rows).await?, table: rows.table, columns, filter, identities };
             match search {
                 None => Ok(service.backend.scan(read, share)),
-                Some(WireSearch { index, vector, goal, nprobe, ordered }) => {
-                    service.backend.search(Search { read, index, vector, goal, nprobe, ordered }).await
-                }
+                Some(ask) => service.backend.search(Search { read, ask }).await,
             }
         };
         stream::once(chunks).try_flatten().boxed()

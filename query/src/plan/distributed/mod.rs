@@ -115,7 +115,8 @@ fn has_work_to_move(plan: &LogicalPlan) -> bool {
     let moves = |plan: &LogicalPlan| {
         Ok(matches!(plan, Aggregate(_) | Join(_) | Sort(_) | Window(_) | Distinct(_) | Filter(_)) && scans(plan)?)
     };
-    plan.exists(moves).unwrap_or(false)
+    // Our own nodes call the backends from the frontend.
+    plan.exists(moves).unwrap_or(false) && !plan.exists(|plan| Ok(matches!(plan, Extension(_)))).unwrap_or(true)
 }
 
 impl Engine {

@@ -3,6 +3,9 @@
 //! The sort above it stays as it is. The scan is only told which rows can matter, so tie-breakers, OFFSET and
 //! whatever else is selected need no special handling.
 
+mod path;
+mod sides;
+
 use std::sync::Arc;
 
 use arrow::array::Array;
@@ -15,9 +18,11 @@ use datafusion::{
     error::Result,
     logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, Sort, TableScan},
 };
-use hearth_rpc::Goal;
-use hearth_types::{IndexDef, vector};
+use hearth_rpc::{Goal, Vectors};
+use hearth_types::{IndexDef, TableDef, vector};
 
+use self::path::{Path, Sides};
+pub(super) use self::sides::apply;
 use super::{
     origin::{Origin, table_read},
     table::{IndexSearch, TableRead},
@@ -53,6 +58,14 @@ impl<'a> Call<'a> {
         Self::new(expr, |arg| Origin::of(arg, inputs.clone()))
     }
 
+    /// The call that `min` or `max` is taken of, and whether it is `max`.
+    fn beneath_extreme(origin: &Origin<'a>) -> Option<(Self, bool)> {
+        let Origin::Computed(Expr::AggregateFunction(call), inputs) = origin else { return None };
+        let ([argument], None) = (&call.params.args[..], &call.params.filter) else { return None };
+        let is_max = ["min", "max"].iter().position(|name| *name == call.func.name())? == 1;
+        Some((Self::at(&Origin::of(argument, inputs.clone()))?, is_max))
+    }
+
     /// The first one anywhere inside a value.
     fn within(origin: &Origin<'a>) -> Option<Self> {
         let Origin::Computed(expr, inputs) = origin else { return None };
@@ -66,17 +79,11 @@ impl<'a> Call<'a> {
 
     /// The search that ranks rows as this call does, and whether larger values are nearer; or why there is none.
     pub fn search(&self) -> Result<Result<(IndexSearch, bool), String>> {
-        let Distance { name, measure, may_use_index } = self.function;
-        let Some((metric, reversed)) = measure.ranking().filter(|_| may_use_index) else {
-            return Ok(Err(format!("{name} is always exact; vector_distance may use the index")));
-        };
-        if metric != self.index.metric {
-            return Ok(Err(format!(
-                "its metric is {}, and the query's is {}",
-                self.index.metric.name(),
-                metric.name()
-            )));
+        let Distance { name, measure, .. } = self.function;
+        if let Some(why) = unsuited(self.function, self.index) {
+            return Ok(Err(why));
         }
+        let reversed = measure.ranking().is_some_and(|(_, reversed)| reversed);
         let Origin::Computed(Expr::Literal(query, _), _) = self.query else {
             return Ok(Err("the query vector differs from row to row".into()));
         };
@@ -89,16 +96,27 @@ impl<'a> Call<'a> {
             let checked = same_dim(dim as usize, query.len());
             checked.map_err(|error| to_datafusion(error.context(format_args!("Column '{column}'"))))?;
         }
-        Ok(Ok((
-            IndexSearch { index: Arc::new(self.index.clone()), vector: query.into(), goal: Goal::default() },
-            reversed,
-        )))
+        let (index, vectors) = (Arc::new(self.index.clone()), Vectors::one(query.into()));
+        Ok(Ok((IndexSearch { index, vectors, goal: Goal::default(), groups: None }, reversed)))
     }
 }
 
-pub(super) fn rewrite(plan: LogicalPlan, notes: &mut Vec<Warning>) -> Result<LogicalPlan> {
+/// Why the index cannot rank rows for the function.
+pub(super) fn unsuited(Distance { name, measure, may_use_index }: Distance, index: &IndexDef) -> Option<String> {
+    let Some((metric, _)) = measure.ranking().filter(|_| may_use_index) else {
+        return Some(format!("{name} is always exact; vector_distance may use the index"));
+    };
+    (metric != index.metric)
+        .then(|| format!("its metric is {}, and the query's is {}", index.metric.name(), metric.name()))
+}
+
+pub(super) fn not_used(index: &IndexDef, table: &TableDef, why: &str) -> Warning {
+    Warning::new(format!("Vector index '{}' of '{}' is not used: {why}", index.name, table.name))
+}
+
+fn rewrite(plan: LogicalPlan, sides: Sides, notes: &mut Vec<Warning>) -> Result<LogicalPlan> {
     let rewritten = plan.transform_down_with_subqueries(|plan| match plan {
-        LogicalPlan::Sort(sort) => top_k(sort, notes).map(|sort| Transformed::yes(LogicalPlan::Sort(sort))),
+        LogicalPlan::Sort(sort) => top_k(sort, sides, notes).map(|sort| Transformed::yes(LogicalPlan::Sort(sort))),
         LogicalPlan::TableScan(scan) => range(scan).map(|scan| Transformed::yes(LogicalPlan::TableScan(scan))),
         other => Ok(Transformed::no(other)),
     });
@@ -112,47 +130,41 @@ fn with_search(mut scan: TableScan, search: IndexSearch) -> TableScan {
     scan
 }
 
-/// What stands between a sort and its table, if anything that changes which rows there are.
-fn obstacle(plan: &LogicalPlan) -> Option<&'static str> {
-    match plan {
-        LogicalPlan::TableScan(scan) if scan.fetch.is_none() => None,
-        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => obstacle(plan.inputs()[0]),
-        LogicalPlan::Join(_) => Some("a join or a subquery filter"),
-        LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_) => Some("GROUP BY or DISTINCT"),
-        LogicalPlan::Filter(_) => Some("a filter that the scan cannot apply"),
-        LogicalPlan::Window(_) => Some("a window function"),
-        _ => Some("another step of the query"),
-    }
-}
-
-fn top_k(mut sort: Sort, notes: &mut Vec<Warning>) -> Result<Sort> {
+fn top_k(mut sort: Sort, sides: Sides, notes: &mut Vec<Warning>) -> Result<Sort> {
     let keys: Vec<_> = sort.expr.iter().map(|key| Origin::of(&key.expr, vec![&sort.input])).collect();
-    let (Some(k), Some(call)) = (sort.fetch, keys.iter().find_map(Call::within)) else { return Ok(sort) };
-    let outcome = match (Call::at(&keys[0]), obstacle(&sort.input)) {
-        (_, Some(obstacle)) => Err(format!("{obstacle} comes between the table and the ordering")),
-        (None, _) => Err("the first sort key is not the distance itself".into()),
-        (Some(call), None) => call.search()?.and_then(|(search, reversed)| match &sort.expr[0] {
-            key if key.asc == reversed => Err("the ordering puts the farthest rows first".into()),
-            key if key.nulls_first => Err("the ordering puts NULLs first".into()),
-            _ => Ok(IndexSearch { goal: Goal { k: Some(k), keep_ties: sort.expr.len() > 1, radius: None }, ..search }),
-        }),
+    let (Some(k), Some(any)) = (sort.fetch, keys.iter().find_map(Call::within)) else { return Ok(sort) };
+    let extreme = Call::beneath_extreme(&keys[0]).map(|(call, is_max)| (call, Some(is_max)));
+    let outcome = match Call::at(&keys[0]).map(|call| (call, None)).or(extreme) {
+        None => Err("the first sort key is not the distance itself, or its least value in a group".into()),
+        Some((call, is_max)) => match (call.search()?, &sort.expr[0]) {
+            (Err(why), _) => Err(why),
+            (Ok((_, reversed)), key) if key.asc == reversed || is_max == Some(!reversed) => {
+                Err("the ordering puts the farthest rows first".into())
+            }
+            (_, key) if key.nulls_first => Err("the ordering puts NULLs first".into()),
+            (Ok((search, _)), _) => {
+                let goal = Goal { k: Some(k), keep_ties: sort.expr.len() > 1, radius: None };
+                let search = IndexSearch { goal, ..search };
+                let path = Path { target: call.read, search, is_grouped: is_max.is_some(), filters: Vec::new() };
+                let followed = path.follow(&sort.input, sides)?;
+                followed.map_err(|obstacle| format!("{obstacle} comes between the table and the ordering"))
+            }
+        },
     };
     match outcome {
-        Ok(search) => {
-            let input = Arc::unwrap_or_clone(sort.input).transform_down(|plan| match plan {
-                LogicalPlan::TableScan(scan) => {
-                    Ok(Transformed::yes(LogicalPlan::TableScan(with_search(scan, search.clone()))))
-                }
-                other => Ok(Transformed::no(other)),
-            });
-            sort.input = Arc::new(input.data()?);
-        }
-        Err(why) => {
-            let (index, table) = (&call.index.name, &call.read.table.def.name);
-            notes.push(Warning::new(format!("Vector index '{index}' of '{table}' is not used: {why}")));
-        }
+        Ok(input) => sort.input = Arc::new(input),
+        Err(_) if has_top_k_of(&sort.input, any.read)? => {}
+        Err(why) => notes.push(not_used(any.index, &any.read.table.def, &why)),
     }
     Ok(sort)
+}
+
+/// Whether a top-k further down orders the same rows by distance. That one uses the index, or says why not.
+fn has_top_k_of(plan: &LogicalPlan, read: &TableRead) -> Result<bool> {
+    plan.exists(|plan| {
+        let LogicalPlan::Sort(Sort { expr, input, fetch: Some(_) }) = plan else { return Ok(false) };
+        Ok(Call::within(&Origin::of(&expr[0].expr, vec![input])).is_some_and(|call| std::ptr::eq(call.read, read)))
+    })
 }
 
 /// Turns the scan's upper bounds on one distance into the radius of its search.
@@ -180,8 +192,8 @@ fn range(mut scan: TableScan) -> Result<TableScan> {
 fn bound<'a>(filter: &'a Expr, read: &'a TableRead) -> Result<Option<(IndexSearch, f64)>> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { return Ok(None) };
     let (distance, op, limit) = match (left.as_ref(), right.as_ref()) {
-        (distance, Expr::Literal(ScalarValue::Float64(Some(limit)), _)) => (distance, Some(*op), *limit),
-        (Expr::Literal(ScalarValue::Float64(Some(limit)), _), distance) => (distance, op.swap(), *limit),
+        (distance, limit @ Expr::Literal(..)) => (distance, Some(*op), limit),
+        (limit @ Expr::Literal(..), distance) => (distance, op.swap(), limit),
         _ => return Ok(None),
     };
     let origin_of = |arg: &'a Expr| match arg {
@@ -190,12 +202,18 @@ fn bound<'a>(filter: &'a Expr, read: &'a TableRead) -> Result<Option<(IndexSearc
         }
         _ => Origin::Computed(arg, Vec::new()),
     };
-    let Some(call) = Call::new(distance, origin_of).filter(|_| limit.is_finite()) else { return Ok(None) };
+    let (Some(call), Some(op)) = (Call::new(distance, origin_of), op) else { return Ok(None) };
     let Ok((search, reversed)) = call.search()? else { return Ok(None) };
-    let (op, limit) = if reversed { (op.and_then(|op| op.swap()), -limit) } else { (op, limit) };
-    Ok(match op {
-        Some(Operator::LtEq) => Some((search, limit)),
-        Some(Operator::Lt) => Some((search, limit.next_down())),
+    Ok(radius(op, limit, reversed).map(|radius| (search, radius)))
+}
+
+/// The inclusive radius that `measure op limit` stands for. A `reversed` measure is the negated distance.
+pub(super) fn radius(op: Operator, limit: &Expr, reversed: bool) -> Option<f64> {
+    let &Expr::Literal(ScalarValue::Float64(Some(limit)), _) = limit else { return None };
+    match if reversed { (op.swap()?, -limit) } else { (op, limit) } {
+        (_, limit) if !limit.is_finite() => None,
+        (Operator::LtEq, limit) => Some(limit),
+        (Operator::Lt, limit) => Some(limit.next_down()),
         _ => None,
-    })
+    }
 }

@@ -1,0 +1,113 @@
+//! The rows that a search looks among: those of each source that count and pass the filter.
+
+use arrow::{array::BooleanBufferBuilder, buffer::BooleanBuffer};
+use hearth_index::few_rows;
+use hearth_rpc::{ReadStats, Search};
+use hearth_types::Result;
+
+use super::lists::Index;
+use crate::{
+    filter::{Passed, RowFilter},
+    source::Source,
+    store::Store,
+};
+
+/// Of a long mask of deletions, one word in this many is counted.
+const COUNT_STRIDE: usize = 16;
+
+pub(super) struct Candidates {
+    pub source: Source,
+    pub rows: Selection,
+    /// `None` if the rows are scored exactly.
+    pub index: Option<Index>,
+    pub has_lists: bool,
+    /// Of the rows. Without a filter it is an estimate.
+    pub qualifying_share: f64,
+}
+
+pub(super) enum Selection {
+    All,
+    Mask(BooleanBuffer),
+    /// In order. Reading their vectors costs less than a probe would.
+    Few(Vec<u32>),
+}
+
+impl Selection {
+    pub fn mask(&self) -> Option<&BooleanBuffer> {
+        if let Self::Mask(mask) = self { Some(mask) } else { None }
+    }
+}
+
+impl Candidates {
+    /// The qualifying rows of a page.
+    pub fn rows_in(&self, page: usize) -> Vec<u32> {
+        let rows = self.source.rows_of(page);
+        match &self.rows {
+            Selection::All => rows.map(|row| row as u32).collect(),
+            Selection::Mask(mask) => {
+                mask.slice(rows.start, rows.len()).set_indices().map(|row| (rows.start + row) as u32).collect()
+            }
+            Selection::Few(few) => {
+                let before = |end: usize| few.partition_point(|&row| (row as usize) < end);
+                few[before(rows.start)..before(rows.end)].to_vec()
+            }
+        }
+    }
+}
+
+/// Counting all of it would take a good part of a search's time.
+fn share_set(mask: &BooleanBuffer) -> f64 {
+    let words = mask.values().as_chunks::<8>().0;
+    if words.len() < 64 * COUNT_STRIDE {
+        return mask.count_set_bits() as f64 / mask.len().max(1) as f64;
+    }
+    let set: u32 = words.iter().step_by(COUNT_STRIDE).map(|word| u64::from_le_bytes(*word).count_ones()).sum();
+    f64::from(set) / (64 * words.len().div_ceil(COUNT_STRIDE)) as f64
+}
+
+/// Also gives the number of rows.
+fn select(passed: Passed, source: &Source) -> (Selection, usize) {
+    let few = if source.is_cooled() { 0 } else { few_rows(source.rows()) };
+    match passed {
+        Passed::Rows(rows) => {
+            let count = rows.len();
+            if count <= few {
+                return (Selection::Few(rows), count);
+            }
+            let mut mask = BooleanBufferBuilder::new(source.rows());
+            mask.append_n(source.rows(), false);
+            rows.into_iter().for_each(|row| mask.set_bit(row as usize, true));
+            (Selection::Mask(mask.finish()), count)
+        }
+        Passed::Mask(mask) => match mask.count_set_bits() {
+            count if count == mask.len() => (Selection::All, count),
+            count if count <= few => (Selection::Few(mask.set_indices_u32().collect()), count),
+            count => (Selection::Mask(mask), count),
+        },
+    }
+}
+
+pub(super) fn gather(store: &Store, Search { read, ask }: &Search, stats: &mut ReadStats) -> Result<Vec<Candidates>> {
+    let filter = read.filter.clone().map(|filter| RowFilter::new(filter, read.table.clone()));
+    let mut all = Vec::new();
+    store.open_cooled(read.tablets.iter().flat_map(|tablet| &tablet.segments), Some(ask.index.id))?;
+    for tablet in &read.tablets {
+        for (part, source) in store.sources(&read.table, tablet)?.into_iter().enumerate() {
+            let (rows, qualifying_share) = match (&filter, &source.live) {
+                (None, None) => (Selection::All, 1.0),
+                (None, Some(live)) => (Selection::Mask(live.clone()), share_set(live)),
+                (Some(filter), _) => match select(filter.passed(store, &source, stats)?, &source) {
+                    (_, 0) => continue,
+                    (rows, count) => (rows, count as f64 / source.rows() as f64),
+                },
+            };
+            let lists = tablet.segments.get(part).and_then(|segment| Some((segment, segment.index(ask.index.id)?)));
+            // A segment from before the column was added has no vector at all.
+            let lists = lists.filter(|_| source.vectors(&read.table, read.table.position(ask.index.field)).is_some());
+            let needed = lists.filter(|_| !matches!(rows, Selection::Few(_)));
+            let index = needed.map(|(segment, lists)| Index::open(store, segment, lists)).transpose()?.flatten();
+            all.push(Candidates { index, has_lists: lists.is_some(), rows, qualifying_share, source });
+        }
+    }
+    Ok(all)
+}
