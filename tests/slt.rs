@@ -38,7 +38,9 @@ impl Client {
             return Ok(DBOutput::StatementComplete(affected_rows));
         }
         if sql.starts_with("EXPLAIN") {
-            rows.retain(|row| ["TableScan:", "VectorSearch:", "Note:"].iter().any(|start| row[0].contains(start)));
+            rows.retain(|row| {
+                ["TableScan:", "VectorSearch:", "NearestJoin:", "Note:"].iter().any(|start| row[0].contains(start))
+            });
         }
         Ok(DBOutput::Rows { types, rows: rows.into_iter().flat_map(lines).collect() })
     }

@@ -7,7 +7,7 @@ from collections import namedtuple
 
 import pytest
 from server import query
-from tiering import analyze, refused
+from tiering import refused
 from vectors import INDEXED, plan
 
 Row = namedtuple("Row", "id g tag v")
@@ -105,8 +105,9 @@ def test_lateral_finds_each_outer_rows_nearest(sql, table, condition):
 
 def test_lateral_shares_one_search(sql):
     statement = lateral("t", "t.id <> q.id", "d LIMIT 3").replace("FROM q", "FROM (SELECT * FROM q WHERE id < 24) q")
-    assert "NearestJoin" in plan(sql, statement)
-    assert analyze(sql, statement)["pages_read"] == 0
+    (line,) = [line for line in plan(sql, statement, analyze=True).splitlines() if "NearestJoin" in line]
+    # No backend applied a filter.
+    assert "pages_read=0," in line and "outer_filter" in line
 
 
 def test_lateral_takes_any_spelling(sql):

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_ref};
 
-use super::{LANES, Line, TILE_BLOCKS};
+use super::{LANES, Line, TILE_BLOCKS, TILE_QUERIES};
 
 /// A line adds at most 4 * 12 * 127 to a 16-bit sum.
 const LINES_PER_WIDENING: usize = 4;
@@ -57,6 +57,33 @@ fn add_lines(codes: &[Line], query: &[[i8; LANES]], sums: &mut [__m256i; 2]) {
     for (sum, &[even, odd]) in sums.iter_mut().zip(&narrow) {
         *sum = _mm256_add_epi32(*sum, widen(_mm256_add_epi16(even, _mm256_srai_epi16::<2>(odd))));
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+pub fn shared_coarse_dots(codes: &[Line], queries: &[[[i8; LANES]; TILE_QUERIES]]) -> [[i32; LANES]; TILE_QUERIES] {
+    let mut sums = [[_mm256_setzero_si256(); 2]; TILE_QUERIES];
+    // Here a line adds at most 8 * 3 * 127.
+    for (codes, queries) in codes.chunks(2 * LINES_PER_WIDENING).zip(queries.chunks(2 * LINES_PER_WIDENING)) {
+        let mut narrow = [[_mm256_setzero_si256(); 2]; TILE_QUERIES];
+        for (line, queries) in codes.iter().zip(queries) {
+            let mut halves = *cast_ref::<Line, [__m256i; 2]>(line);
+            for pair in 0..4 {
+                let levels = halves.map(|half| _mm256_and_si256(half, _mm256_set1_epi8(3)));
+                halves = halves.map(|half| _mm256_srli_epi16::<2>(half));
+                for (narrow, query) in narrow.iter_mut().zip(queries) {
+                    let weights = _mm256_set1_epi32(cast(query.as_chunks::<4>().0[pair]));
+                    for half in 0..2 {
+                        narrow[half] = _mm256_add_epi16(narrow[half], _mm256_maddubs_epi16(levels[half], weights));
+                    }
+                }
+            }
+        }
+        for (sum, &narrow) in sums.as_flattened_mut().iter_mut().zip(narrow.as_flattened()) {
+            *sum = _mm256_add_epi32(*sum, widen(narrow));
+        }
+    }
+    cast(sums)
 }
 
 #[inline]

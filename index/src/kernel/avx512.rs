@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{LANES, Line, TILE_BLOCKS};
+use super::{LANES, Line, TILE_BLOCKS, TILE_QUERIES};
 
 pub fn detected() -> bool {
     super::avx2::detected()
@@ -41,11 +41,35 @@ pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]]) -> [i32; LANES] {
             *sum = _mm512_dpbusd_epi32(*sum, levels, _mm512_set1_epi32(cast(query[pair])));
         }
     }
+    let mut dots = [0; LANES];
+    store(add_pairs(sums), &mut dots);
+    dots
+}
+
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+pub fn shared_coarse_dots(codes: &[Line], queries: &[[[i8; LANES]; TILE_QUERIES]]) -> [[i32; LANES]; TILE_QUERIES] {
+    let mut sums = [[_mm512_setzero_si512(); 4]; TILE_QUERIES];
+    for (line, queries) in codes.iter().zip(queries) {
+        for pair in 0..4 {
+            let levels = _mm512_and_si512(load(line), _mm512_set1_epi8(3 << (2 * pair)));
+            for (sums, query) in sums.iter_mut().zip(queries) {
+                let weights = _mm512_set1_epi32(cast(query.as_chunks::<4>().0[pair]));
+                sums[pair] = _mm512_dpbusd_epi32(sums[pair], levels, weights);
+            }
+        }
+    }
+    let mut dots = [[0; LANES]; TILE_QUERIES];
+    sums.into_iter().zip(&mut dots).for_each(|(sums, dots)| store(add_pairs(sums), dots));
+    dots
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn add_pairs(sums: [__m512i; 4]) -> __m512i {
     let low = _mm512_add_epi32(sums[0], _mm512_srai_epi32::<2>(sums[1]));
     let high = _mm512_add_epi32(_mm512_srai_epi32::<4>(sums[2]), _mm512_srai_epi32::<6>(sums[3]));
-    let mut dots = [0; LANES];
-    store(_mm512_add_epi32(low, high), &mut dots);
-    dots
+    _mm512_add_epi32(low, high)
 }
 
 #[inline]

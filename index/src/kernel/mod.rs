@@ -22,7 +22,7 @@ use bytemuck::{Pod, Zeroable};
 pub(crate) const LANES: usize = 16;
 /// Centroids come in whole tiles of this many blocks.
 pub(crate) const TILE_BLOCKS: usize = 4;
-/// Queries that share one pass over the centroids.
+/// Queries that share one pass over the centroids, or over a list.
 pub(crate) const TILE_QUERIES: usize = 4;
 
 /// A cache line: one word for each row of a block.
@@ -121,6 +121,17 @@ impl Kernel {
     pub fn coarse_dots(self, codes: &[Line], query: &[i8]) -> [i32; LANES] {
         assert_eq!(codes.len() * LANES, query.len());
         dispatch!(self, coarse_dots(codes, query.as_chunks().0))
+    }
+
+    /// [`Kernel::coarse_dots`] for several queries, which share the unpacking. `queries` has each one's bytes for a line.
+    #[inline(always)]
+    pub fn shared_coarse_dots(
+        self,
+        codes: &[Line],
+        queries: &[[[i8; LANES]; TILE_QUERIES]],
+    ) -> [[i32; LANES]; TILE_QUERIES] {
+        assert_eq!(codes.len(), queries.len());
+        dispatch!(self, shared_coarse_dots(codes, queries))
     }
 
     /// A bit for each lane that is at most `limit`.

@@ -79,3 +79,18 @@ pub fn centroid_dots<const Q: usize>(tiles: &[Line], queries: &[[[i8; 4]; Q]], d
         }
     }
 }
+
+#[inline]
+#[target_feature(enable = "neon")]
+pub fn shared_coarse_dots(
+    codes: &[Line],
+    queries: &[[[i8; LANES]; super::TILE_QUERIES]],
+) -> [[i32; LANES]; super::TILE_QUERIES] {
+    let mut dots = [[0; LANES]; super::TILE_QUERIES];
+    for (line, queries) in codes.chunks(1).zip(queries) {
+        for (dots, query) in dots.iter_mut().zip(queries.chunks(1)) {
+            dots.iter_mut().zip(coarse_dots(line, query)).for_each(|(dot, part)| *dot += part);
+        }
+    }
+    dots
+}

@@ -1,6 +1,6 @@
 //! The integer kernels in plain Rust: the definition that the others are tested against.
 
-use super::{LANES, Line, TILE_BLOCKS};
+use super::{LANES, Line, TILE_BLOCKS, TILE_QUERIES};
 
 #[inline]
 pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]]) -> [i32; LANES] {
@@ -11,6 +11,17 @@ pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]]) -> [i32; LANES] {
             for (dot, word) in dots.iter_mut().zip(line.0) {
                 *dot += (word >> shift & 3) as i32 * i32::from(weight);
             }
+        }
+    }
+    dots
+}
+
+#[inline]
+pub fn shared_coarse_dots(codes: &[Line], queries: &[[[i8; LANES]; TILE_QUERIES]]) -> [[i32; LANES]; TILE_QUERIES] {
+    let mut dots = [[0; LANES]; TILE_QUERIES];
+    for (line, queries) in codes.chunks(1).zip(queries) {
+        for (dots, query) in dots.iter_mut().zip(queries.chunks(1)) {
+            dots.iter_mut().zip(coarse_dots(line, query)).for_each(|(dot, part)| *dot += part);
         }
     }
     dots

@@ -29,6 +29,11 @@ fn coarse_products_agree() {
     for width in WIDTHS {
         for (codes, query) in inputs(width / LANES, width, u32::MAX) {
             assert_agree(width, |kernel| kernel.coarse_dots(&codes, &query));
+            let queries = [1, -1, 2, 5].map(|divisor| query.iter().map(|weight| weight / divisor).collect::<Vec<_>>());
+            let lines = (0..width / LANES).map(|line| queries.each_ref().map(|query| query.as_chunks().0[line]));
+            let (lines, alone) =
+                (Vec::from_iter(lines), queries.each_ref().map(|it| Kernel::PLAIN.coarse_dots(&codes, it)));
+            assert!(Kernel::available().iter().all(|kernel| kernel.shared_coarse_dots(&codes, &lines) == alone));
         }
     }
 }

@@ -14,7 +14,7 @@ use super::sieve::{Candidate, Sieve};
 use crate::Lists;
 use crate::code::{Factors, coarse_words};
 use crate::kernel::float::{ones, ordinal};
-use crate::kernel::{Kernel, LANES, Line, per_cpu};
+use crate::kernel::{Kernel, LANES, Line, TILE_QUERIES, per_cpu};
 use crate::memory::{prefetch, prefetch_all};
 
 /// When the next span is the longer, how much more of it is asked for in one go.
@@ -117,40 +117,74 @@ pub(super) fn scan_shared<'v>(
     let (kernel, width) = (Kernel::best(), probes[0].target.width());
     let mut lanes = vec![u16::MAX; spans.iter().map(|span| span.blocks().len()).sum()];
     let admitted = admit_all(parts, spans, &mut lanes);
-    let [mut current, mut previous] = [(); 2].map(|()| Stage::new(width));
-    let (mut lists, mut waiting) = (admitted.chunk_by(|a, b| a.span.list == b.span.list).peekable(), 0);
+    let (mut stages, mut bytes) =
+        ([(); TILE_QUERIES].map(|()| Stage::new(width)), vec![[[0; LANES]; TILE_QUERIES]; width / LANES]);
+    let (mut lists, mut present) = (admitted.chunk_by(|a, b| a.span.list == b.span.list).peekable(), Vec::new());
     while let Some(list) = lists.next() {
         let (number, mut next) = (list[0].span.list, lists.peek().map_or([].iter(), |next| next.iter()));
-        let visitors = visitors(number);
-        for (turn, &visitor) in visitors.iter().enumerate() {
-            visitors.get(turn + 3).inspect(|&&later| prefetch_all(std::slice::from_ref(&probes[later as usize])));
-            visitors.get(turn + 1).inspect(|&&later| probes[later as usize].target.prefetch());
-            let visitor = visitor as usize;
-            if probes[visitor].sieve.is_crowded() {
-                continue;
+        let later = next.clone().next().map_or(&[][..], |rows| visitors(rows.span.list));
+        later.iter().for_each(|&later| prefetch_all(std::slice::from_ref(&probes[later as usize])));
+        present.clear();
+        present.extend(visitors(number).iter().map(|&it| it as usize).filter(|&it| !probes[it].sieve.is_crowded()));
+        for (turn, tile) in present.chunks(TILE_QUERIES).enumerate() {
+            present
+                .iter()
+                .skip((turn + 1) * TILE_QUERIES)
+                .take(TILE_QUERIES)
+                .for_each(|&it| probes[it].target.prefetch());
+            for (slot, (&visitor, stage)) in tile.iter().zip(&mut stages).enumerate() {
+                stage.terms = probes[visitor].target.aim(number, &mut stage.bytes);
+                bytes.iter_mut().zip(stage.bytes.as_chunks().0).for_each(|(bytes, &line)| bytes[slot] = line);
             }
-            current.terms = probes[visitor].target.aim(number, &mut current.bytes);
-            for (index, rows) in list.iter().enumerate() {
-                let probe = &mut probes[visitor];
-                probe.seen += rows.count;
-                if current.terms.floor(rows.span.radius) > probe.sieve.limit() {
-                    continue;
+            for rows in list {
+                let mut limits = [f32::NEG_INFINITY; TILE_QUERIES];
+                for ((&visitor, stage), limit) in tile.iter().zip(&mut stages).zip(&mut limits) {
+                    let probe = &mut probes[visitor];
+                    (probe.seen, stage.part) = (probe.seen + rows.count, rows.span.part);
+                    if stage.terms.floor(rows.span.radius) <= probe.sieve.limit() {
+                        (*limit, probe.effort.rows) = (probe.sieve.limit(), probe.effort.rows + rows.count as u64);
+                    }
                 }
-                probe.effort.rows += rows.count as u64;
-                current.part = rows.span.part;
-                select(kernel, rows, next.next(), probe.sieve.limit(), &mut current);
-                if probe.sieve.limit() == f32::INFINITY || index + 1 < list.len() {
-                    refine(kernel, parts, &mut current, &mut probe.sieve);
+                if tile.len() == TILE_QUERIES {
+                    select_shared(kernel, rows, next.next(), &bytes, limits, &mut stages);
+                } else {
+                    let open = stages.iter_mut().zip(limits).filter(|(_, limit)| *limit > f32::NEG_INFINITY);
+                    open.for_each(|(stage, limit)| select(kernel, rows, next.next(), limit, stage));
+                }
+                for (&visitor, stage) in tile.iter().zip(&mut stages).filter(|(_, stage)| !stage.survivors.is_empty()) {
+                    refine(kernel, parts, stage, &mut probes[visitor].sieve);
                 }
             }
-            if !previous.survivors.is_empty() {
-                refine(kernel, parts, &mut previous, &mut probes[waiting].sieve);
-            }
-            std::mem::swap(&mut current, &mut previous);
-            waiting = visitor;
         }
     }
-    refine(kernel, parts, &mut previous, &mut probes[waiting].sieve);
+}
+
+/// Adds to the stage's survivors the admitted rows of a block whose coarse lower bound is within `limit`.
+#[inline(always)]
+fn keep(
+    kernel: Kernel,
+    lists: &Lists,
+    block: (usize, &[Line], u16),
+    dots: &[i32; LANES],
+    limit: f32,
+    stage: &mut Stage,
+) {
+    let (terms, (first, lines, admitted)) = (&stage.terms, block);
+    let [.., lengths, factors] = lines else { unreachable!("a block ends with its factors") };
+    let (mut estimates, mut lowers) = ([0.0; LANES], [0.0; LANES]);
+    for lane in 0..LANES {
+        let (length, factors) = (f32::from_bits(lengths.0[lane]), Factors(factors.0[lane]));
+        estimates[lane] = terms.estimate(length, factors, dots[lane]);
+        lowers[lane] = estimates[lane] - terms.coarse.of(length, factors);
+    }
+    for lane in ones(kernel.at_most(&lowers, limit) & admitted) {
+        let (position, length) = (first + lane, f32::from_bits(lengths.0[lane]));
+        if limit < f32::INFINITY {
+            prefetch_all(lists.fine(position));
+        }
+        let (position, estimate, lower) = (position as u32, estimates[lane], lowers[lane]);
+        stage.survivors.push(Survivor { position, length, estimate, lower });
+    }
 }
 
 /// Applies the masks before any code is touched, so that only blocks with a qualifying row are fetched.
@@ -188,31 +222,33 @@ per_cpu! {
         count
     }
 
-    /// Adds to the stage's survivors the admitted rows whose coarse lower bound is within `limit`, and fetches `next`.
+    /// Does [`keep`] for every block, and fetches `next`.
     fn select(rows: &Admitted, next: Option<&Admitted>, limit: f32, stage: &mut Stage) {
-        let (terms, bytes, lists) = (stage.terms, &stage.bytes[..], rows.lists);
         let mut upcoming = next.map(Admitted::blocks);
-        for (first, lines, admitted) in rows.blocks() {
+        for block @ (_, lines, _) in rows.blocks() {
             upcoming.as_mut().and_then(Iterator::next).inspect(|(_, lines, _)| lines.iter().for_each(prefetch));
-            let [codes @ .., lengths, factors] = lines else { unreachable!("a block ends with its factors") };
-            let dots = KERNEL.coarse_dots(codes, bytes);
-            let (mut estimates, mut lowers) = ([0.0; LANES], [0.0; LANES]);
-            for lane in 0..LANES {
-                let (length, factors) = (f32::from_bits(lengths.0[lane]), Factors(factors.0[lane]));
-                estimates[lane] = terms.estimate(length, factors, dots[lane]);
-                lowers[lane] = estimates[lane] - terms.coarse.of(length, factors);
-            }
-            for lane in ones(KERNEL.at_most(&lowers, limit) & admitted) {
-                let (position, length) = (first + lane, f32::from_bits(lengths.0[lane]));
-                if limit < f32::INFINITY {
-                    prefetch_all(lists.fine(position));
-                }
-                let (position, estimate, lower) = (position as u32, estimates[lane], lowers[lane]);
-                stage.survivors.push(Survivor { position, length, estimate, lower });
-            }
+            keep(KERNEL, rows.lists, block, &KERNEL.coarse_dots(&lines[..lines.len() - 2], &stage.bytes), limit, stage);
         }
         if let Some(upcoming) = upcoming {
             upcoming.take(PREFETCH_EXTRA_BLOCKS).for_each(|(_, lines, _)| lines.iter().for_each(prefetch));
+        }
+    }
+
+    /// The same for several stages, whose bytes are interleaved in `bytes`.
+    fn select_shared(
+        rows: &Admitted,
+        next: Option<&Admitted>,
+        bytes: &[[[i8; LANES]; TILE_QUERIES]],
+        limits: [f32; TILE_QUERIES],
+        stages: &mut [Stage; TILE_QUERIES],
+    ) {
+        let mut upcoming = next.map(Admitted::blocks);
+        for block @ (_, lines, _) in rows.blocks() {
+            upcoming.as_mut().and_then(Iterator::next).inspect(|(_, lines, _)| lines.iter().for_each(prefetch));
+            let dots = KERNEL.shared_coarse_dots(&lines[..lines.len() - 2], bytes);
+            for slot in 0..TILE_QUERIES {
+                keep(KERNEL, rows.lists, block, &dots[slot], limits[slot], &mut stages[slot]);
+            }
         }
     }
 

@@ -48,7 +48,7 @@ impl Sieve {
         self.candidates.len() > self.uppers.k.saturating_mul(16).max(CROWD_MIN)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn offer(&mut self, candidate: Candidate) {
         if candidate.lower <= self.limit {
             self.candidates.push(candidate);

@@ -16,7 +16,8 @@ fn an_exact_batch_matches_brute_force() {
         let (asked, base) = vectors.split_at(24 * DIM);
         let centroids = [1, 2].map(|seed| Centroids::train(base, DIM, NLIST, metric, seed));
         let pieces = [(0, 0..2_400), (0, 2_400..2_700), (1, 2_700..3_000)];
-        let mut segments = pieces.map(|(of, rows)| Segment::new(&centroids[of], &base[rows.start * DIM..rows.end * DIM]));
+        let mut segments =
+            pieces.map(|(of, rows)| Segment::new(&centroids[of], &base[rows.start * DIM..rows.end * DIM]));
         segments[1].filter(|row| row % 3 == 0);
         let query = |vector| Query { keep_ties: rng.random(), ..top(vector, rng.random_range(1..40), NLIST) };
         let queries: Vec<_> = asked.chunks(DIM).map(query).collect();

@@ -298,7 +298,8 @@ impl Rewriter<'_> {
                     (!with_hints.is_empty() || !index_hints.is_empty(), "A table or index hint"),
                 ])
             }
-            TableFactor::Derived { alias, sample, .. } => {
+            TableFactor::Derived { alias, sample, lateral, subquery } => {
+                lateral.then(|| joins::name_outer_columns(subquery));
                 self.column_aliases(alias.as_mut());
                 refuse(&[(sample.is_some(), "TABLESAMPLE")])
             }

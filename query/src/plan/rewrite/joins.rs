@@ -3,8 +3,8 @@
 use std::mem;
 
 use datafusion::sql::sqlparser::ast::{
-    ExceptSelectItem, Expr, Ident, Join, JoinConstraint, JoinOperator, ObjectNamePart, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, TableFactor, TableWithJoins, WildcardAdditionalOptions,
+    ExceptSelectItem, Expr, Ident, Join, JoinConstraint, JoinOperator, ObjectNamePart, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, TableFactor, TableWithJoins, WildcardAdditionalOptions,
 };
 use hearth_types::Result;
 
@@ -68,6 +68,22 @@ fn qualifier(table: &TableFactor) -> Option<Ident> {
         }
         TableFactor::Table { name, .. } => name.0.last()?.as_ident().cloned(),
         _ => None,
+    }
+}
+
+/// DataFusion would call a LATERAL subquery's `q.a` by a name of its own, where `q` is the outer row.
+pub(super) fn name_outer_columns(subquery: &mut Query) {
+    let SetExpr::Select(select) = subquery.body.as_mut() else { return };
+    let tables =
+        select.from.iter().flat_map(|table| table.joins.iter().map(|join| &join.relation).chain([&table.relation]));
+    let Some(own) = tables.map(qualifier).collect::<Option<Vec<_>>>() else { return };
+    for item in &mut select.projection {
+        if let SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(parts)) = &*item
+            && let [.., table, column] = &parts[..]
+            && !own.iter().any(|own| own.value == table.value)
+        {
+            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: column.clone() };
+        }
     }
 }
 
