@@ -1,5 +1,7 @@
 //! The entries of the catalog's log.
 
+use std::sync::Arc;
+
 use hearth_types::{
     CentroidsMeta, FileName, IndexFileMeta, IndexId, JobId, NodeId, Result, SegmentMeta, TableDef, TableId, TabletId,
     Version, tier::Tier,
@@ -7,8 +9,8 @@ use hearth_types::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Alter, Catalog, Copies, Counters, Lease, Member, PasswordHash, Replicate, Restore, Role, Standing, Storage, View,
-    Write,
+    AccountChange, Alter, Catalog, Copies, Counters, Lease, Member, PasswordHash, Replicate, Restore, Role, Standing,
+    Storage, View, Write,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +22,8 @@ pub enum Command {
     },
     /// Does nothing once root has a password.
     FirstRootPassword(PasswordHash),
+    /// By the name of the account.
+    Accounts(Vec<(String, Vec<AccountChange>)>),
     Join(Member),
     /// `None` takes the role away.
     SetStanding(NodeId, Role, Option<Standing>),
@@ -119,7 +123,13 @@ impl Catalog {
                 next.create_database("default".into())?;
             }
             Command::Found { .. } => {}
-            Command::FirstRootPassword(password) => drop(next.root_password.get_or_insert(password)),
+            Command::FirstRootPassword(password) => Arc::make_mut(&mut next.accounts).set_first_root_password(password),
+            Command::Accounts(all) => {
+                let accounts = Arc::make_mut(&mut next.accounts);
+                for (name, changes) in all {
+                    changes.into_iter().try_for_each(|change| accounts.change(&name, change, version))?;
+                }
+            }
             Command::Join(member) => next.check_can_grow().map(|()| next.join(member))?,
             Command::SetStanding(node, role, standing) => next.set_standing(node, role, standing)?,
             Command::CreateDatabase(name) => next.create_database(name)?,

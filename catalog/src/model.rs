@@ -12,7 +12,7 @@ use hearth_types::{
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use crate::{LakeKey, Lease, Member, conflicts::RecentKeys, labels::Labels};
+use crate::{Accounts, LakeKey, Lease, Member, conflicts::RecentKeys, labels::Labels};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Catalog {
@@ -24,7 +24,8 @@ pub struct Catalog {
     pub last_node: NodeId,
     pub databases: OrdMap<String, Database>,
     pub tables: OrdMap<TableId, Table>,
-    pub root_password: Option<PasswordHash>,
+    /// Replaced by each change, so what is derived from them is current while it has the same `Arc`.
+    pub accounts: Arc<Accounts>,
     /// The open leases on new files.
     pub jobs: OrdMap<JobId, Lease>,
     /// The size of all tails together.
@@ -100,13 +101,6 @@ pub struct View {
     pub columns: Vec<String>,
     /// What the planner called each of the query's columns when the view was made.
     pub sources: Vec<String>,
-}
-
-/// What MySQL's two challenge-response schemes need: a double SHA-1 and a double SHA-256 of the password.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PasswordHash {
-    pub sha1: [u8; 20],
-    pub sha256: [u8; 32],
 }
 
 impl Catalog {

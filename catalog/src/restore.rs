@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hearth_types::{JobId, PartitionId, Result, TableDef, TableId, Tablet, TabletId, Version};
 use serde::{Deserialize, Serialize};
 
-use crate::{Catalog, Copies, PasswordHash, Table, View};
+use crate::{Accounts, Catalog, Copies, Table, View};
 
 /// How far a catalog had counted. Stored rows have its versions in their stamps and row ids.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct Restore {
     /// With their new names, files and homes. They get new ids.
     pub tables: Vec<Table>,
     pub views: Vec<(String, String, View)>,
-    pub root_password: Option<PasswordHash>,
+    pub accounts: Option<Arc<Accounts>>,
     pub copies: Copies,
 }
 
@@ -64,7 +64,9 @@ impl Catalog {
         for (database, name, view) in restore.views {
             self.create_view(&database, name, view, false)?;
         }
-        self.root_password = self.root_password.take().or(restore.root_password);
+        if let Some(accounts) = restore.accounts {
+            Arc::make_mut(&mut self.accounts).restore(&accounts, self.version);
+        }
         Ok(())
     }
 }

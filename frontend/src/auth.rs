@@ -1,8 +1,8 @@
-//! Checks root's password, given in the clear or as one of MySQL's two scrambles.
+//! Checks a password, given in the clear or as one of MySQL's two scrambles.
 
-use hearth_catalog::PasswordHash;
+use hearth_catalog::{Accounts, PasswordHash};
 use hearth_query::text::excerpt;
-use hearth_types::{Code, Error, Result};
+use hearth_types::{Code, Error, Result, Version};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
@@ -39,27 +39,33 @@ fn unscrambles<D: Digest>(response: &[u8], mask_of: [&[u8]; 2], stored: &[u8]) -
     response.len() == mask.len() && same(&D::digest(first_hash), stored)
 }
 
-pub(crate) fn check(stored: Option<&PasswordHash>, user: &str, credential: &Credential) -> Result<()> {
-    let is_empty = match credential {
-        Credential::Plain(password) => password.is_empty(),
-        // Some clients send one zero byte for no password.
-        Credential::MysqlNative { response, .. } | Credential::CachingSha2 { response, .. } => {
-            matches!(response, [] | [0])
+impl Credential<'_> {
+    pub(crate) fn is_empty(&self) -> bool {
+        match self {
+            Self::Plain(password) => password.is_empty(),
+            // Some clients send one zero byte for no password.
+            Self::MysqlNative { response, .. } | Self::CachingSha2 { response, .. } => matches!(response, [] | [0]),
         }
-    };
-    let matches = match (stored, credential) {
-        (None, _) => is_empty,
-        (Some(stored), Credential::Plain(password)) => same(&hash(password).sha256, &stored.sha256),
-        (Some(PasswordHash { sha1, .. }), Credential::MysqlNative { nonce, response }) => {
-            unscrambles::<Sha1>(response, [nonce, sha1], sha1)
-        }
-        (Some(PasswordHash { sha256, .. }), Credential::CachingSha2 { nonce, response }) => {
-            unscrambles::<Sha256>(response, [sha256, nonce], sha256)
-        }
-    };
-    if matches && user == "root" {
-        return Ok(());
     }
-    let (user, using) = (excerpt(user, 64), if is_empty { "NO" } else { "YES" });
-    Err(Error::coded(Code::ACCESS_DENIED, format_args!("Access denied for user '{user}' (using password: {using})")))
+
+    fn fits(&self, PasswordHash { sha1, sha256 }: &PasswordHash) -> bool {
+        match self {
+            Self::Plain(password) => same(&hash(password).sha256, sha256),
+            Self::MysqlNative { nonce, response } => unscrambles::<Sha1>(response, [nonce, sha1], sha1),
+            Self::CachingSha2 { nonce, response } => unscrambles::<Sha256>(response, [sha256, nonce], sha256),
+        }
+    }
+}
+
+/// Gives the version that created the user. Every refusal is the same, so none tells which users exist.
+pub(crate) fn check(accounts: &Accounts, user: &str, credential: &Credential, is_exposed: bool) -> Result<Version> {
+    let account = accounts.get(user).filter(|account| !account.is_role && !account.is_locked);
+    let stored = account.and_then(|account| account.password.as_ref());
+    // The same work, whether or not there is a password to compare with.
+    let fits = credential.fits(stored.unwrap_or(&PasswordHash { sha1: [0; 20], sha256: [0; 32] }));
+    let is_let_in = if stored.is_some() { fits } else { credential.is_empty() && !is_exposed };
+    account.filter(|_| is_let_in).map(|account| account.created).ok_or_else(|| {
+        let (user, using) = (excerpt(user, 64), if credential.is_empty() { "NO" } else { "YES" });
+        Error::coded(Code::ACCESS_DENIED, format_args!("Access denied for user '{user}' (using password: {using})"))
+    })
 }

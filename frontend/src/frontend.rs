@@ -1,4 +1,4 @@
-//! Starting and stopping a frontend, and letting clients in.
+//! Starting and stopping a frontend.
 
 use std::{
     sync::{
@@ -23,7 +23,7 @@ use tokio::{
 };
 
 use crate::{
-    Credential, FrontendOptions, Session, auth, cluster, maintenance,
+    FrontendOptions, cluster, maintenance,
     node::{Node, Phase},
     variables::Settings,
 };
@@ -64,6 +64,7 @@ impl Frontend {
             readers: Arc::new(Semaphore::new(LARGE_WRITES_MAX)),
             locks: Default::default(),
             tickets: Default::default(),
+            throttle: Default::default(),
             statements: InFlight::default(),
             phase: watch::Sender::new(Phase::CatchingUp),
             processes: Default::default(),
@@ -164,20 +165,6 @@ impl Frontend {
 
     pub fn next_connection_id(&self) -> u32 {
         self.last_connection_id.fetch_add(1, Ordering::Relaxed).wrapping_add(1)
-    }
-
-    pub async fn login(
-        self: &Arc<Self>,
-        connection_id: u32,
-        user: &str,
-        credential: Credential<'_>,
-    ) -> Result<Session> {
-        self.authenticate(user, credential).await.map(|()| Session::new(self.clone(), connection_id, user.into()))
-    }
-
-    pub async fn authenticate(&self, user: &str, credential: Credential<'_>) -> Result<()> {
-        self.caught_up().await?;
-        auth::check(self.node.machine.current().root_password.as_ref(), user, &credential)
     }
 
     /// Deletes, now, the files that nothing needs. It also happens in the background.

@@ -7,6 +7,7 @@ mod cluster;
 mod frontend;
 mod job;
 mod load;
+mod login;
 mod maintenance;
 mod metadata;
 mod node;
@@ -16,11 +17,13 @@ mod processes;
 mod search;
 mod session;
 mod statements;
+mod throttle;
 mod variables;
 mod write;
 
 pub use auth::Credential;
 pub use frontend::Frontend;
+pub use hearth_catalog::{Need, Privilege};
 pub use hearth_query::{
     plan::ResultColumn,
     rows::to_texts,
@@ -28,6 +31,7 @@ pub use hearth_query::{
     time_zone,
 };
 pub use load::{IfExists, LISTED_REJECTS_MAX, LoadFiles, LoadReport, LoadRequest, Merge, Tally, Update};
+pub use login::Login;
 pub use metadata::TableInfo;
 pub use options::FrontendOptions;
 pub use session::{Done, Outcome, Prepared, Session};

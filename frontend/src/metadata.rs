@@ -1,5 +1,6 @@
-//! The catalog, for protocols that describe it without SQL.
+//! The catalog, for protocols that describe it without SQL. Each user sees what it has some privilege on.
 
+use hearth_catalog::Need;
 use hearth_query::plan::{ResultColumn, Scope};
 use hearth_types::{KeyModel, Result, TableDef};
 
@@ -29,12 +30,13 @@ fn columns(table: &TableDef) -> Vec<ResultColumn> {
 
 impl Session {
     pub async fn table_columns(&self, table: &str) -> Result<Vec<ResultColumn>> {
-        let catalog = self.node().snapshot().await?;
-        Ok(columns(&catalog.table(Scope::database_of(None, self.database())?, table)?.def))
+        let (catalog, database) = (self.node().snapshot().await?, Scope::database_of(None, self.database())?);
+        self.require(Need::SeeTable(database, table))?;
+        Ok(columns(&catalog.table(database, table)?.def))
     }
 
     pub async fn databases(&self) -> Result<Vec<String>> {
-        Ok(self.node().snapshot().await?.databases.keys().cloned().collect())
+        Ok(self.new_run().seen(self.node().snapshot().await?)?.databases.keys().cloned().collect())
     }
 
     /// Those of every database.
@@ -47,7 +49,7 @@ impl Session {
 impl Run {
     async fn tables(&self) -> Result<Vec<TableInfo>> {
         let (scope, mut all) = (self.scope().await?, Vec::new());
-        for (database, contents) in &scope.catalog.databases {
+        for (database, contents) in &self.seen(scope.catalog.clone())?.databases {
             let info = |name: &String, is_view, columns, key| TableInfo {
                 database: database.clone(),
                 name: name.clone(),

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use hearth_catalog::{Catalog, CatalogMachine, Command, Role};
+use hearth_catalog::{Catalog, CatalogMachine, Command, Need, ROOT, Rights, Role};
 use hearth_consensus::Group;
 use hearth_query::plan::{Engine, Lookup, Template};
 use hearth_rpc::{Backends, InFlight, Running, Threads, join_error, net::Network};
@@ -13,7 +13,9 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tokio::sync::{Semaphore, watch};
 
-use crate::{FrontendOptions, maintenance::TableLocks, processes::Processes, variables::Settings, write::Ids};
+use crate::{
+    FrontendOptions, maintenance::TableLocks, processes::Processes, throttle::Throttle, variables::Settings, write::Ids,
+};
 
 pub(crate) struct Node {
     pub options: FrontendOptions,
@@ -38,6 +40,7 @@ pub(crate) struct Node {
     pub locks: TableLocks,
     /// Those of the jobs that this process is working on.
     pub tickets: Mutex<HashSet<u64>>,
+    pub throttle: Throttle,
     pub statements: InFlight,
     pub processes: Processes,
     pub phase: watch::Sender<Phase>,
@@ -57,6 +60,15 @@ impl Node {
     pub async fn snapshot(&self) -> Result<Arc<Catalog>> {
         self.group.read_barrier().await?;
         Ok(self.machine.current())
+    }
+
+    /// As of the newest commit that this frontend has.
+    pub fn rights(&self, user: &Arc<str>, account: Version) -> Result<Rights> {
+        self.machine.current().accounts.rights(user, account)
+    }
+
+    pub fn require(&self, user: &Arc<str>, account: Version, need: Need) -> Result<()> {
+        if &**user == ROOT { Ok(()) } else { self.rights(user, account)?.check(need) }
     }
 
     /// Returns once the commit is durable, and visible here.

@@ -8,8 +8,9 @@ use hearth_formats::Places;
 pub struct FrontendOptions {
     /// Applied only while root has no password.
     pub root_password: Option<String>,
-    /// Clients beyond this machine can connect, so root must have a password.
+    /// Clients beyond this machine can connect, so root must have a password, and no user is let in without one.
     pub needs_root_password: bool,
+    pub offers_tls: bool,
     pub places: Places,
     /// Where the default resource is.
     pub data_dir: Option<PathBuf>,
@@ -51,6 +52,7 @@ impl Default for FrontendOptions {
         Self {
             root_password: None,
             needs_root_password: false,
+            offers_tls: false,
             places: Places { files_dir: None, spool_dir: std::env::temp_dir() },
             data_dir: None,
             query_memory_bytes: 4 << 30,

@@ -4,12 +4,13 @@ use std::{mem, pin::pin, sync::Arc};
 
 use arrow::array::RecordBatch;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use hearth_catalog::{Need, Privilege};
 use hearth_query::{
     plan::{Batches, ResultColumn},
     statement::Warning,
     text::{self, KeyShape, Param, Shape},
 };
-use hearth_types::{Error, Result};
+use hearth_types::{Error, Result, TableDef, Version};
 
 use crate::{
     Frontend, LoadFiles, LoadReport, LoadRequest, Tally,
@@ -64,6 +65,8 @@ pub struct Prepared {
 #[derive(Clone)]
 pub(crate) struct State {
     pub process: Arc<Process>,
+    /// The version that created the user. root's is the default.
+    pub account: Version,
     pub database: Option<String>,
     pub settings: Settings,
     /// Of the last statement.
@@ -88,6 +91,7 @@ impl Session {
         let database = Some("default".into());
         let state = State {
             process: frontend.node.processes.add(connection_id, user),
+            account: Version::default(),
             database,
             settings,
             warnings: Vec::new(),
@@ -98,6 +102,11 @@ impl Session {
             row_count: None,
         };
         Self { frontend, state }
+    }
+
+    pub(crate) fn of_account(mut self, account: Version) -> Self {
+        self.state.account = account;
+        self
     }
 
     pub(crate) fn node(&self) -> &Arc<Node> {
@@ -115,6 +124,15 @@ impl Session {
     /// Whether the user may administer the server.
     pub fn is_admin(&self) -> bool {
         self.new_run().is_admin()
+    }
+
+    /// Refuses what the user may not do. Statements and loads ask for themselves.
+    pub fn require(&self, need: Need) -> Result<()> {
+        self.node().require(&self.state.process.user, self.state.account, need)
+    }
+
+    fn may_read(&self, table: &TableDef) -> bool {
+        self.require(Need::Table(Privilege::Select, &table.database, &table.name)).is_ok()
     }
 
     pub fn database(&self) -> Option<&str> {
@@ -141,7 +159,7 @@ impl Session {
     /// Forgets everything but the database.
     pub fn reset(&mut self) {
         let fresh = Self::new(self.frontend.clone(), self.state.process.id, self.state.process.user.clone()).state;
-        self.state = State { database: self.state.database.take(), ..fresh };
+        self.state = State { database: self.state.database.take(), account: self.state.account, ..fresh };
     }
 
     pub async fn use_database(&mut self, name: &str) -> Result<()> {
@@ -176,6 +194,8 @@ impl Session {
     }
 
     /// Runs a search or a key lookup of a shape seen before, here on the caller's thread.
+    ///
+    /// All users share these. So each run asks for the privilege, and again after the barrier, which may bring a REVOKE.
     async fn execute_template(&self, sql: &str) -> Result<Option<Outcome>> {
         let (node, database) = (self.node(), self.database().unwrap_or_default());
         if self.in_transaction()
@@ -185,15 +205,21 @@ impl Session {
             return Ok(None);
         }
         if let Some(shape) = KeyShape::of(database, sql)
-            && let Some(lookup) = node.lookups.get(&shape.key)
+            && let Some(lookup) = node.lookups.get(&shape.key).filter(|lookup| self.may_read(&lookup.table))
         {
             let found = lookup.run(&node.engine, &*node.snapshot().await?, &shape.literals).await.transpose()?;
-            return Ok(found.map(|batches| Outcome::ready(lookup.columns.clone(), batches)));
+            return Ok(found
+                .filter(|_| self.may_read(&lookup.table))
+                .map(|batches| Outcome::ready(lookup.columns.clone(), batches)));
         }
         let Some(shape) = Shape::of(database, sql) else { return Ok(None) };
-        let Some(template) = node.templates.get(&shape.key) else { return Ok(None) };
+        let Some(template) = node.templates.get(&shape.key).filter(|it| self.may_read(&it.table)) else {
+            return Ok(None);
+        };
         let found = search::run(node, &template, shape.vector, self.state.settings.nprobe).await?;
-        Ok(found.map(|batches| Outcome::ready(template.columns(sql), batches)))
+        Ok(found
+            .filter(|_| self.may_read(&template.table))
+            .map(|batches| Outcome::ready(template.columns(sql), batches)))
     }
 
     pub async fn prepare(&mut self, sql: &str) -> Result<Prepared> {

@@ -1,7 +1,9 @@
 //! The accept loop that every port shares: one task for each connection, and a bound on their number.
 
-use std::{convert::Infallible, io::Write, time::Duration};
+use std::{convert::Infallible, io::Write, net::IpAddr, time::Duration};
 
+use hearth_rpc::tls::Tls;
+use hearth_types::{Code, Error};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -11,22 +13,42 @@ use tokio::{
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
-pub type Listener = TcpListener;
+pub struct Listener {
+    pub socket: TcpListener,
+    pub tls: Option<Tls>,
+}
+
+/// Who has connected, and what it is offered.
+#[derive(Clone)]
+pub struct Peer {
+    pub address: IpAddr,
+    pub tls: Option<Tls>,
+}
+
+impl Peer {
+    /// Refuses a connection that stays in the clear, if TLS is required.
+    pub fn check(&self, is_secure: bool) -> Result<(), Error> {
+        if !is_secure && self.tls.as_ref().is_some_and(|tls| tls.is_required) {
+            return Err(Error::coded(Code::TLS_REQUIRED, "This server requires TLS"));
+        }
+        Ok(())
+    }
+}
 
 /// Serves each connection with `serve`. One past `connections_max` is sent `refusal` and closed.
 pub async fn accept<F>(
     listener: Listener,
     connections_max: usize,
     refusal: &[u8],
-    serve: impl Fn(TcpStream) -> F,
+    serve: impl Fn(TcpStream, Peer) -> F,
 ) -> Infallible
 where
     F: Future<Output = ()> + Send + 'static,
 {
     let mut connections = JoinSet::new();
     loop {
-        let socket = match listener.accept().await {
-            Ok((socket, _)) => socket,
+        let (socket, from) = match listener.socket.accept().await {
+            Ok(accepted) => accepted,
             Err(error) => {
                 // Running out of descriptors fails every call at once, until some are closed.
                 tracing::warn!("cannot accept a connection: {error}");
@@ -43,6 +65,6 @@ where
         // Both fail only on a socket that is already dead, which its first read reports.
         let _ = socket.set_nodelay(true);
         let _ = SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER));
-        connections.spawn(serve(socket));
+        connections.spawn(serve(socket, Peer { address: from.ip().to_canonical(), tls: listener.tls.clone() }));
     }
 }

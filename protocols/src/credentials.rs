@@ -1,11 +1,17 @@
 //! The Authorization header, which HTTP and Flight share.
 
-use std::sync::Arc;
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    sync::Arc,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use hearth_frontend::{Credential, Frontend, Session};
 use hearth_types::{Code, Error, Result};
-use http::{HeaderMap, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
+
+const PEER: &str = "x-hearth-peer";
+const SCHEME: &str = "x-hearth-scheme";
 
 pub enum Credentials {
     Basic { user: String, password: String },
@@ -38,8 +44,16 @@ pub fn not_basic() -> Error {
     Error::coded(Code::ACCESS_DENIED, "the Authorization header is not valid Basic authentication")
 }
 
+/// Tells a request's route where it came from, and how. It replaces whatever the client has said of that.
+pub fn stamp(headers: &mut HeaderMap, from: IpAddr, is_secure: bool) {
+    headers.insert(PEER, from.to_string().parse().unwrap_or(HeaderValue::from_static("")));
+    headers.insert(SCHEME, HeaderValue::from_static(if is_secure { "https" } else { "http" }));
+}
+
 /// A session for a request with Basic authentication.
 pub async fn login(frontend: &Arc<Frontend>, headers: &HeaderMap) -> Result<Session> {
     let Credentials::Basic { user, password } = credentials(headers)? else { return Err(not_basic()) };
-    frontend.login(frontend.next_connection_id(), &user, Credential::Plain(&password)).await
+    let from = headers.get(PEER).and_then(|from| from.to_str().ok()?.parse().ok());
+    let from = from.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+    frontend.login_from(from, frontend.next_connection_id(), &user, Credential::Plain(&password)).await
 }

@@ -10,3 +10,5 @@ pub mod http;
 pub mod mysql;
 pub mod resp;
 mod unwind;
+
+pub use accept::Listener;

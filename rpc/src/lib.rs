@@ -8,6 +8,7 @@ pub mod net;
 mod read;
 mod remote;
 mod threads;
+pub mod tls;
 
 use std::sync::Arc;
 

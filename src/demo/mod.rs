@@ -32,6 +32,8 @@ pub fn run() -> Result<()> {
         advertise: None,
         join: None,
         cluster_secret: Some(password.clone()),
+        tls: None,
+        trust: None,
         disk_cache_bytes: 1 << 30,
         memory: Budget::for_this_machine()?,
         frontend: FrontendOptions { root_password: Some(password.clone()), ..FrontendOptions::default() },

@@ -23,6 +23,9 @@ pub struct Flags {
     /// The server's HTTP port
     #[arg(long, alias = "http-port", default_value_t = 8030)]
     pub port: u16,
+    /// Use TLS, and believe the authorities in this PEM file
+    #[arg(long, env = "HEARTH_TLS_CA_FILE", value_name = "FILE")]
+    pub tls_ca_file: Option<PathBuf>,
     /// The user to log in as
     #[arg(long, default_value = "root")]
     pub user: String,

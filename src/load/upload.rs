@@ -10,6 +10,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use hearth_rpc::tls::{Socket, Trust};
 use hearth_types::{Error, Result};
 use http::{HeaderValue, Request, header};
 use http_body_util::{BodyExt, StreamBody};
@@ -88,6 +89,10 @@ pub async fn send(flags: &Flags, password: &str, inputs: &[Input], bar: &Progres
     let socket = socket.map_err(|error| {
         Error::unavailable(format_args!("cannot connect to {address}: {error}; is `hearth serve` running?"))
     })?;
+    let socket = match flags.tls_ca_file.as_deref().map(Trust::load).transpose()? {
+        Some(trust) => trust.connect(&flags.host, socket).await.map_err(|error| error.context(&address))?,
+        None => Socket::Plain(socket),
+    };
 
     let (database, table) = flags.table.split_once('.').unwrap_or((&flags.database, &flags.table));
     let mut request = Request::put(format!("/api/{}/{}/_load", escaped(database), escaped(table)))

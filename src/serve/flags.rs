@@ -8,10 +8,13 @@ use std::{
     time::Duration,
 };
 
-use clap::{Args, Command, FromArgMatches};
+use clap::{Args, Command, FromArgMatches, ValueEnum};
 use hearth_formats::Places;
 use hearth_frontend::FrontendOptions;
-use hearth_rpc::net::Roles;
+use hearth_rpc::{
+    net::Roles,
+    tls::{Tls, Trust},
+};
 use hearth_storage::{CACHE_DIR, objects::OWN_FOLDER};
 use hearth_types::{Error, Result, parse_size};
 
@@ -60,6 +63,18 @@ pub struct Flags {
     /// Holds the secret by which nodes know each other; or set HEARTH_CLUSTER_SECRET
     #[arg(long, env = "HEARTH_CLUSTER_SECRET_FILE", value_name = "FILE")]
     cluster_secret_file: Option<PathBuf>,
+    /// The certificate, and then its chain, in PEM; with it every port offers TLS
+    #[arg(long, env = "HEARTH_TLS_CERT_FILE", value_name = "FILE")]
+    tls_cert_file: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, env = "HEARTH_TLS_KEY_FILE", value_name = "FILE")]
+    tls_key_file: Option<PathBuf>,
+    /// The authorities of the other nodes' certificates, in PEM; with it calls to them have TLS
+    #[arg(long, env = "HEARTH_TLS_CA_FILE", value_name = "FILE")]
+    tls_ca_file: Option<PathBuf>,
+    /// Whether clients and nodes may do without TLS
+    #[arg(long, env = "HEARTH_TLS", value_name = "MODE", default_value = "optional")]
+    tls: TlsMode,
     /// For queries and caches together, such as 2GiB [default: 80% of the machine or cgroup]
     #[arg(long, env = "HEARTH_MEMORY_LIMIT", value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
@@ -86,6 +101,12 @@ pub struct Flags {
     config: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum TlsMode {
+    Optional,
+    Required,
+}
+
 impl Flags {
     /// Parses the command line again with the config file's values as defaults, so that one parser checks them all.
     pub fn with_config(self) -> Result<Self> {
@@ -98,7 +119,17 @@ impl Flags {
         reparse().map_err(|error| error.context(path.display()))
     }
 
+    fn tls(&self) -> Result<Option<Tls>> {
+        let is_required = self.tls == TlsMode::Required;
+        match (&self.tls_cert_file, &self.tls_key_file) {
+            (Some(chain), Some(key)) => Tls::load(chain, key, is_required).map(Some),
+            (None, None) if !is_required => Ok(None),
+            _ => Err(Error::invalid("TLS needs both --tls-cert-file and --tls-key-file")),
+        }
+    }
+
     pub fn settings(self, roles: Roles) -> Result<Settings> {
+        let (tls, trust) = (self.tls()?, self.tls_ca_file.as_deref().map(Trust::load).transpose()?);
         let memory_limit = self.memory_limit.unwrap_or_else(memory::default_limit);
         let mut frontend = FrontendOptions {
             root_password: secret("root password", self.root_password_file.as_deref(), "HEARTH_ROOT_PASSWORD")?,
@@ -117,6 +148,8 @@ impl Flags {
             frontend,
             cluster_secret: secret("cluster secret", self.cluster_secret_file.as_deref(), "HEARTH_CLUSTER_SECRET")?,
             join: join.transpose().map_err(|error| error.context("--join"))?,
+            tls,
+            trust,
             advertise: self.advertise,
             data_dir: self.data_dir,
             bind: self.bind,

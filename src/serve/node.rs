@@ -13,11 +13,12 @@ use std::{
 use futures::FutureExt;
 use hearth_backend::{BackendOptions, LocalBackend};
 use hearth_frontend::{Frontend, FrontendOptions};
-use hearth_protocols::{flight, http, mysql, resp};
+use hearth_protocols::{Listener, flight, http, mysql, resp};
 use hearth_query::plan::Engine;
 use hearth_rpc::{
     Backend, BackendSettings, Backends, PeerFiles, Threads,
     net::{Network, NetworkOptions, Roles, Routes, Server},
+    tls::{Tls, Trust},
 };
 use hearth_storage::disk::{Disk, LocalDisk};
 use hearth_types::{Error, Result};
@@ -41,6 +42,8 @@ pub struct Settings {
     pub advertise: Option<String>,
     pub join: Option<String>,
     pub cluster_secret: Option<String>,
+    pub tls: Option<Tls>,
+    pub trust: Option<Trust>,
     pub mysql_port: u16,
     pub http_port: u16,
     pub flight_port: u16,
@@ -91,10 +94,13 @@ impl Node {
             mysql_port: mysql_address.map(|address| address.port()),
             http_port: Some(http_address.port()),
             join: settings.join,
+            tls: settings.tls.clone(),
+            trust: settings.trust,
         };
         let network = Network::open(disk.clone(), options).await?;
         let options = FrontendOptions {
             needs_root_password: is_exposed,
+            offers_tls: settings.tls.is_some(),
             data_dir: Some(std::path::absolute(&settings.data_dir)?),
             query_memory_bytes: memory.query_bytes,
             vector_cache_size: memory.vector_cache_bytes,
@@ -117,6 +123,8 @@ impl Node {
         let rpc = network.serve(rpc, routes)?;
 
         let mut servers = JoinSet::new();
+        let port = |socket| Listener { socket, tls: settings.tls.clone() };
+        let (mysql, http, flight, redis) = (mysql.map(port), port(http), flight.map(port), redis.map(port));
         if let (Some(frontend), Some(mysql), Some(flight), Some(redis)) = (&frontend, mysql, flight, redis) {
             servers.spawn(resp::serve(redis, frontend.clone())?);
             servers.spawn(flight::serve(flight, frontend.clone()));

@@ -2,10 +2,12 @@
 
 mod prompt; // The terminal.
 mod statement; // Running one statement and showing its result.
+mod tunnel; // TLS.
 
 use std::{
     env,
     io::{self, BufRead, IsTerminal},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -14,6 +16,7 @@ use hearth_frontend::{is_terminated, split_statements};
 use hearth_types::{Code, Error, Result, limits::PACKET_BYTES_MAX};
 use mysql::Conn;
 
+use self::tunnel::Tunnel;
 use crate::client;
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
@@ -30,6 +33,9 @@ pub struct Flags {
     /// The server's MySQL port
     #[arg(long, default_value_t = 9030)]
     port: u16,
+    /// Use TLS, and believe the authorities in this PEM file
+    #[arg(long, env = "HEARTH_TLS_CA_FILE", value_name = "FILE")]
+    tls_ca_file: Option<PathBuf>,
     /// The user to log in as
     #[arg(long, default_value = "root")]
     user: String,
@@ -50,7 +56,12 @@ pub fn run(flags: Flags) -> Result<()> {
 fn connect(flags: &Flags) -> Result<Conn> {
     let options = client::options(&flags.host, flags.port, &flags.user).db_name(flags.database.as_ref());
     let options = options.tcp_connect_timeout(Some(CONNECT_TIME_MAX));
-    let connect = |password: Option<&String>| Conn::new(options.clone().pass(password)).map_err(client::error);
+    let connect = |password: Option<&String>| {
+        let open = |authorities| Tunnel::open(&flags.host, flags.port, authorities);
+        let tunnel = flags.tls_ca_file.as_deref().map(open).transpose()?;
+        let connection = Conn::new(options.clone().pass(password).socket(tunnel.as_ref().map(Tunnel::path)));
+        connection.map_err(|error| tunnel.and_then(Tunnel::failure).unwrap_or_else(|| client::error(error)))
+    };
     let password = env::var("HEARTH_PASSWORD").ok();
     match connect(password.as_ref()) {
         Err(error) if error.code == Code::ACCESS_DENIED && password.is_none() => {

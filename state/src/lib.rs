@@ -12,6 +12,7 @@ pub mod limits;
 mod live; // The keyspace as SQL reads and writes it.
 mod lua; // The sandbox.
 mod number;
+mod permit;
 mod reply;
 pub mod resp; // The wire protocol, and what a connection remembers.
 mod store; // The Raft group, and the way from a request to its leader.
@@ -21,5 +22,6 @@ mod tests;
 pub use blob::Blob;
 pub use keyspace::Lifetimes;
 pub use live::{Key, Live, View};
+pub use permit::Permit;
 pub use reply::Reply;
 pub use store::{Clock, Store, StoreOptions, system_clock};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use hearth_types::Error;
+use hearth_types::{Code, Error};
 use serde::{Deserialize, Serialize};
 
 use crate::{Blob, limits::ITEM_BYTES, number};
@@ -68,6 +68,7 @@ impl Reply {
     pub(crate) fn into_result(self) -> hearth_types::Result<Self> {
         match self {
             Self::Error(text) if text.starts_with("OOM") => Err(Error::unavailable(text)),
+            Self::Error(text) if text.contains("NOPERM") => Err(Error::coded(Code::PRIVILEGE_DENIED, text)),
             Self::Error(text) => Err(Error::invalid(text)),
             reply => Ok(reply),
         }

@@ -6,7 +6,7 @@ import itertools
 import mysql.connector  # noqa: F401 Its C driver cannot be loaded after pyarrow.
 import pytest
 from loading import stream_load
-from server import Cluster, Server, query
+from server import Cluster, Server, User, query
 
 DATABASE_NUMBERS = itertools.count()
 
@@ -73,3 +73,12 @@ def state(server):
     with server.redis() as client:
         client.flushall()
         yield client
+
+
+@pytest.fixture
+def user(server, database, sql):
+    """One with no privilege."""
+    user = User(server, f"user_of_{database}")
+    sql(f"CREATE USER {user.name} IDENTIFIED BY %s", user.password)
+    yield user
+    sql(f"DROP USER IF EXISTS {user.name}")

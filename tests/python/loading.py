@@ -39,7 +39,7 @@ def request(server, method, path, body=None, headers=None):
 
 
 def stream_load(server, database, body, table="t", **headers):
-    headers = {"Authorization": basic("root", server.password), "Expect": "100-continue", **headers}
+    headers = {"Authorization": basic(server.name, server.password), "Expect": "100-continue", **headers}
     status, reply = request(server, "PUT", f"/api/{database}/{table}/_stream_load", body, headers)
     assert status == 200, reply
     return reply

@@ -31,18 +31,26 @@ def query(connection, sql, *params):
         return list(cursor.fetchall())
 
 
+def error_of(connection, sql):
+    """The number of the statement's error, or None."""
+    try:
+        query(connection, sql)
+    except pymysql.MySQLError as error:
+        return error.args[0]
+
+
 def own_net():
     """A loopback /24, for programs that use fixed ports."""
     return f"127.{random.randrange(1, 255)}.{random.randrange(256)}"
 
 
 class Frontend:
-    host, password = HOST, ""
+    host, name, password = HOST, "root", ""
     mysql_port, http_port, flight_port, redis_port = 9030, 8030, 8070, 6379
 
     def login(self):
         """The keyword arguments that both Python drivers connect with."""
-        return {"host": self.host, "port": self.mysql_port, "user": "root", "password": self.password}
+        return {"host": self.host, "port": self.mysql_port, "user": self.name, "password": self.password}
 
     def connect(self, **options):
         limits = {"read_timeout": PATIENCE_S, "max_allowed_packet": 1 << 30}
@@ -55,8 +63,20 @@ class Frontend:
         return f"grpc://{self.host}:{self.flight_port}"
 
     def flight(self):
-        login = {"username": "root", "password": self.password}
+        login = {"username": self.name, "password": self.password}
         return dbapi.connect(self.flight_uri(), db_kwargs=login, autocommit=True)
+
+
+class User(Frontend):
+    """Another user's ways into a frontend."""
+
+    def __init__(self, frontend, name, password="it's: a secret"):
+        self.name, self.password = name, password
+        for part in ["host", "mysql_port", "http_port", "flight_port", "redis_port"]:
+            setattr(self, part, getattr(frontend, part))
+
+    def redis(self, **options):
+        return super().redis(username=self.name, password=self.password, **options)
 
 
 class Cluster(Frontend):

@@ -36,6 +36,7 @@ impl Code {
     pub const LABEL_EXISTS: Code = Code(1022);
     pub const TOO_MANY_CONNECTIONS: Code = Code(1040);
     pub const BAD_HANDSHAKE: Code = Code(1043);
+    pub const DATABASE_DENIED: Code = Code(1044);
     pub const ACCESS_DENIED: Code = Code(1045);
     pub const NO_DATABASE: Code = Code(1046);
     pub const UNKNOWN_COMMAND: Code = Code(1047);
@@ -59,6 +60,8 @@ impl Code {
     pub const GENERAL: Code = Code(1105);
     pub const MISPLACED_AGGREGATE: Code = Code(1111);
     pub const VALUE_COUNT: Code = Code(1136);
+    pub const NO_SUCH_GRANT: Code = Code(1141);
+    pub const TABLE_DENIED: Code = Code(1142);
     pub const UNKNOWN_TABLE: Code = Code(1146);
     pub const PACKET_TOO_LARGE: Code = Code(1153);
     pub const TOO_MANY_ROWS: Code = Code(1172);
@@ -69,6 +72,7 @@ impl Code {
     pub const WRONG_ARGUMENTS: Code = Code(1210);
     pub const COLUMN_COUNTS: Code = Code(1222);
     pub const WRITE_CONFLICT: Code = Code(1213);
+    pub const PRIVILEGE_DENIED: Code = Code(1227);
     pub const GLOBAL_VARIABLE: Code = Code(1229);
     pub const WRONG_VARIABLE_VALUE: Code = Code(1231);
     pub const UNSUPPORTED: Code = Code(1235);
@@ -86,6 +90,7 @@ impl Code {
     pub const NO_DEFAULT: Code = Code(1364);
     pub const DIVISION_BY_ZERO: Code = Code(1365);
     pub const WRONG_VALUE: Code = Code(1366);
+    pub const WRONG_ACCOUNT: Code = Code(1396);
     pub const TOO_LONG: Code = Code(1406);
     pub const TOO_MANY_STATEMENTS: Code = Code(1461);
     pub const WRONG_TEMPORAL: Code = Code(1525);
@@ -98,13 +103,20 @@ impl Code {
     pub const INVALID_JSON_PATH: Code = Code(3143);
     pub const JSON_PATH_WILDCARD: Code = Code(3149);
     pub const JSON_NULL_KEY: Code = Code(3158);
+    pub const TLS_REQUIRED: Code = Code(3159);
     pub const RECURSION_LIMIT: Code = Code(3636);
     pub const REGEXP: Code = Code(3685);
+    pub const LOGINS_BLOCKED: Code = Code(3955);
     /// MySQL has these two for tablespaces. Here they are for resources, policies and snapshots.
     pub const STORAGE_EXISTS: Code = Code(1813);
     pub const UNKNOWN_STORAGE: Code = Code(3510);
     pub const PARTITION_EXISTS: Code = Code(1517);
     pub const UNKNOWN_PARTITION: Code = Code(1735);
+
+    /// The user is known, and lacks a privilege.
+    pub fn is_denial(self) -> bool {
+        matches!(self, Self::DATABASE_DENIED | Self::TABLE_DENIED | Self::PRIVILEGE_DENIED)
+    }
 
     pub fn sql_state(self) -> &'static str {
         match self.0 {
@@ -115,6 +127,7 @@ impl Code {
             1022 | 1048 | 1052 | 1062 => "23000",
             1049 | 1061 | 1064 | 1065 | 1067 | 1091 | 1231 | 1235 | 1305 | 1461 => "42000",
             1055 | 1066 | 1172 | 1582 | 3143 | 3149 => "42000",
+            1044 | 1141 | 1142 | 1144 | 1227 => "42000",
             1050 => "42S01",
             1213 => "40001",
             1051 | 1146 => "42S02",

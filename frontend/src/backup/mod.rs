@@ -12,7 +12,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use hearth_catalog::{Catalog, Command, Counters, Lease, PasswordHash, Table, View};
+use hearth_catalog::{Accounts, Catalog, Command, Counters, Lease, Table, View};
 use hearth_query::statement::{Snapshot, Warning};
 use hearth_types::{
     Code, Error, JobId, Result, failpoint,
@@ -36,7 +36,7 @@ struct Contents {
     tables: Vec<Table>,
     views: Vec<(String, String, View)>,
     policies: Vec<(String, StoragePolicy)>,
-    root_password: Option<PasswordHash>,
+    accounts: Option<Arc<Accounts>>,
     state: Option<Bytes>,
 }
 
@@ -132,7 +132,7 @@ pub(crate) async fn backup(node: &Arc<Node>, request: &Snapshot, warnings: &mut 
         views: views.collect(),
         tables: tables.iter().map(|table| as_hot(table)).collect(),
         policies: catalog.policies.clone().into_iter().collect(),
-        root_password: catalog.root_password.clone().filter(|_| request.is_global),
+        accounts: request.is_global.then(|| catalog.accounts.clone()),
         databases,
         state,
     };

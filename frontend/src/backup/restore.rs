@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use hearth_catalog::{Catalog, Command, Restore, Role, Storage, Table};
+use hearth_catalog::{Catalog, Command, ROOT, Restore, Role, Storage, Table};
 use hearth_query::statement::{Snapshot, Warning};
 use hearth_types::{Code, Error, FileMeta, FileName, Result, StoredFile, TableDef, failpoint, tier::StoragePolicy};
 
@@ -34,7 +34,7 @@ fn choose(contents: &mut Contents, summary: &Summary, request: &Snapshot, warnin
             format_args!("Snapshot '{}' has no database '{source}'", summary.label),
         ));
     }
-    (contents.databases, contents.root_password, contents.state) = (vec![target.clone()], None, None);
+    (contents.databases, contents.accounts, contents.state) = (vec![target.clone()], None, None);
     contents.tables.retain(|table| table.def.database == *source);
     contents.views.retain(|(database, ..)| database == source && request.tables.is_empty());
     if !request.tables.is_empty() {
@@ -149,15 +149,17 @@ pub(crate) async fn restore(node: &Arc<Node>, request: &Snapshot, warnings: &mut
     failpoint::reach("downloaded").await;
 
     settle_policies(node, &mut contents, request.is_global, warnings).await?;
-    let Contents { databases, tables, views, root_password, state, .. } = contents;
+    let Contents { databases, tables, views, accounts, state, .. } = contents;
     if let Some(state) = state {
         node.state.import(state).await?;
     }
-    if root_password.as_ref().zip(node.machine.current().root_password.as_ref()).is_some_and(|(old, own)| old != own) {
-        warnings.push(Warning::new("root keeps the password that it has in this cluster"));
+    for name in accounts.iter().flat_map(|accounts| node.machine.current().accounts.clashes(accounts)) {
+        warnings.push(Warning::new(match name {
+            ROOT => "root keeps the password that it has in this cluster".into(),
+            _ => format!("'{name}' stays as it is in this cluster, and no restored user gets it as a role"),
+        }));
     }
-    job.commit(|job, copies| Command::Restore(Restore { job, databases, tables, views, root_password, copies }))
-        .await?;
+    job.commit(|job, copies| Command::Restore(Restore { job, databases, tables, views, accounts, copies })).await?;
     // If this fails, session state's leader does it later.
     let _ = cluster::state::publish_lifetimes(node, &node.machine.current()).await;
     Ok(())

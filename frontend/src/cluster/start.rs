@@ -70,7 +70,7 @@ pub(crate) async fn catch_up(node: &Node) -> Result<()> {
     }
 
     let given = node.options.root_password.as_deref().filter(|password| !password.is_empty()).map(auth::hash);
-    match (&catalog.root_password, given) {
+    match (catalog.accounts.root_password(), given) {
         (None, Some(given)) => drop(node.commit(Command::FirstRootPassword(given)).await?),
         (None, None) if node.options.needs_root_password => {
             let remedy = "give --root-password-file or set HEARTH_ROOT_PASSWORD";

@@ -1,10 +1,10 @@
 //! Statements that change a table's definition or empty it. The new definition is worked out from a snapshot, and
 //! again if the table changed before it could be committed.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use futures::TryStreamExt;
-use hearth_catalog::{Alter, Catalog, Command, Table};
+use hearth_catalog::{Alter, Catalog, Command, Need, Privilege, Table};
 use hearth_query::{
     rows::{check_fit, due_partitions},
     statement::{self, Altered, TableName, Warning},
@@ -12,7 +12,11 @@ use hearth_query::{
 };
 use hearth_types::{Column, Error, ErrorKind, Result, TableDef, TabletId};
 
-use super::{Run, ddl::replication_warning};
+use super::{
+    Run,
+    authorize::{RENAMED_FROM, RENAMED_TO},
+    ddl::replication_warning,
+};
 
 const ATTEMPTS_MAX: usize = 5;
 
@@ -36,6 +40,7 @@ impl Run {
             let table = self.table(&catalog, name)?;
             table.def.check_is_olap("Altering")?;
             let Altered { def, narrowed, needs_no_rows, truncated, moves } = change(&table.def, &mut warnings)?;
+            self.check_clauses(&table.def, &def, !truncated.is_empty())?;
             if !truncated.is_empty() {
                 if def != *table.def || !moves.is_empty() {
                     return Err(Error::unsupported("TRUNCATE PARTITION together with another change"));
@@ -77,6 +82,22 @@ impl Run {
             }
         }
         Ok(())
+    }
+
+    /// The clauses that need more than ALTER.
+    fn check_clauses(&self, old: &TableDef, new: &TableDef, truncates: bool) -> Result<()> {
+        let require = |privileges: &[Privilege], def: &TableDef| {
+            privileges.iter().try_for_each(|privilege| self.require(Need::Table(*privilege, &def.database, &def.name)))
+        };
+        if (&old.database, &old.name) != (&new.database, &new.name) {
+            require(&RENAMED_FROM, old).and(require(&RENAMED_TO, new))?;
+        }
+        let kept: HashSet<_> = new.partitions.iter().map(|partition| partition.id).collect();
+        // The rules of dynamic partitions and of retention drop old ones.
+        let drops = old.partitioning.dynamic != new.partitioning.dynamic
+            || old.partitioning.retention_count != new.partitioning.retention_count
+            || old.partitions.iter().any(|partition| !kept.contains(&partition.id));
+        if truncates || drops { require(&[Privilege::Drop], old) } else { Ok(()) }
     }
 
     async fn check_column(&self, catalog: &Arc<Catalog>, table: &Table, narrowed: &Column) -> Result<()> {

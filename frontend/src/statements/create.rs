@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
-use hearth_catalog::{Catalog, Command, Lease, View};
+use hearth_catalog::{Catalog, Command, Lease, Need, View};
 use hearth_query::{
     rows::due_partitions,
     statement::{self, TableName},
@@ -29,6 +29,7 @@ impl Run {
         database: &Option<String>,
         mut def: TableDef,
     ) -> Result<Box<TableDef>> {
+        self.check_prefix(&def)?;
         def.database = self.database(database)?.to_owned();
         self.state.warnings.extend(replication_warning(catalog, def.replication_num as usize));
         if def.replication_num == 0 {
@@ -37,8 +38,14 @@ impl Run {
         Ok(Box::new(due_partitions(&def, chrono::Utc::now().timestamp_micros()).unwrap_or(def)))
     }
 
+    /// A STATE table opens its keys to whoever may use the table, and its ttl deletes them.
+    fn check_prefix(&self, def: &TableDef) -> Result<()> {
+        def.state.iter().try_for_each(|state| self.require(Need::WriteKeys(&state.key_prefix)))
+    }
+
     pub(super) fn copy_of(&self, catalog: &Catalog, source: &TableName, table: &TableName) -> Result<Box<TableDef>> {
         let mut def = TableDef::clone(&self.table(catalog, source)?.def);
+        self.check_prefix(&def)?;
         (def.database, def.name) = (self.database(&table.database)?.to_owned(), table.name.clone());
         def.partitions.iter_mut().for_each(|partition| partition.tablets.clear());
         def.partitions.iter_mut().for_each(|partition| partition.stays_hot = false);

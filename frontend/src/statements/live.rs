@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::Expr;
 use futures::TryStreamExt;
 use hearth_catalog::Catalog;
 use hearth_query::{
-    plan::{ChangeQuery, OnDuplicate, ResultColumn, Scope, StateTable, field_values},
+    plan::{ChangeQuery, OnDuplicate, ResultColumn, Scope, StateTable, Variables, field_values},
     rows::Conformer,
     statement::{Change, Insert, InsertMode, Write},
 };
@@ -47,7 +47,7 @@ impl Run {
             words.push(field_values(&value)?.pop().flatten().ok_or_else(null)?);
         }
         let mut values = Vec::new();
-        self.node.state.call(words).await?.flatten(&mut values);
+        self.node.state.call(words, &self.permit()?).await?.flatten(&mut values);
         let cell =
             |value: Option<Blob>| value.map_or(Cell::Null, |bytes| String::from_utf8_lossy(&bytes).into_owned().into());
         listing::table(["value"], values.into_iter().map(|value| [cell(value)]))

@@ -1,6 +1,8 @@
 //! Runs one statement, on the query threads.
 
+mod accounts;
 mod alter;
+mod authorize;
 mod change;
 mod cluster;
 mod create;
@@ -27,7 +29,7 @@ use std::{mem, ops::ControlFlow, sync::Arc, time::Duration};
 use arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
-use hearth_catalog::{Catalog, Table};
+use hearth_catalog::{Catalog, Need, Privilege, Table};
 use hearth_query::{
     plan::{INFORMATION_SCHEMA, Lookup, ResultColumn, Scope},
     statement::{self, Statement, TableName, Warning, Write},
@@ -102,10 +104,6 @@ impl Run {
         outcome
     }
 
-    pub fn is_admin(&self) -> bool {
-        &*self.state.process.user == "root"
-    }
-
     fn check_writable(&self) -> Result<()> {
         if self.writes
             && (self.state.settings.read_only || self.state.transaction.as_ref().is_some_and(|open| open.is_read_only))
@@ -119,6 +117,7 @@ impl Run {
     }
 
     async fn parsed(&mut self, sql: &str, statement: Statement) -> Result<Outcome> {
+        self.authorize(&statement).await?;
         match &statement {
             Statement::Write(_) => self.enter_transaction().await?,
             Statement::Query(query)
@@ -155,6 +154,7 @@ impl Run {
             Statement::Write(write) => return self.write(write).await,
             Statement::StateEval(arguments) => return self.state_eval(&arguments).await,
             Statement::Show(show) => return self.show(show).await,
+            Statement::Access(statement) => self.access(statement).await?,
             Statement::Cluster(statement) => return self.cluster(statement).await,
             Statement::Storage(statement) => return self.storage(statement).await,
             Statement::Ddl(ddl) => return self.ddl(sql, ddl).await.map(Outcome::affected),
@@ -230,14 +230,22 @@ impl Run {
             Ok(Statement::Query(query)) => self.node.engine.describe(sql, query, &self.scope().await?),
             Ok(Statement::StateEval(_)) => live::reply_columns(),
             Ok(Statement::Write(Write::Insert(insert))) => {
-                self.table(&*self.node.snapshot().await?, &insert.table).map(|_| [].into())
+                let catalog = self.node.snapshot().await?;
+                self.require(Need::Table(
+                    Privilege::Insert,
+                    self.database(&insert.table.database)?,
+                    &insert.table.name,
+                ))?;
+                self.table(&catalog, &insert.table).map(|_| [].into())
             }
             other => other.map(|_| [].into()),
         };
         // Any other fault may come from the NULLs, and will show at execution if it does not.
         let certain =
             [Code::SYNTAX, Code::EMPTY_QUERY, Code::UNKNOWN_TABLE, Code::UNKNOWN_DATABASE, Code::UNKNOWN_COLUMN];
-        described.or_else(|error| if certain.contains(&error.code) { Err(error) } else { Ok([].into()) })
+        described.or_else(|error| {
+            if certain.contains(&error.code) || error.code.is_denial() { Err(error) } else { Ok([].into()) }
+        })
     }
 
     /// Inside a transaction, its snapshot with its own writes.

@@ -4,7 +4,7 @@ use std::{slice, time::Duration};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::{common::ScalarValue, sql::sqlparser::ast::Query};
-use hearth_catalog::{Catalog, Role};
+use hearth_catalog::{Catalog, Need, Role};
 use hearth_query::{
     from_datafusion,
     plan::{Value, Variables, select},
@@ -106,6 +106,9 @@ impl Run {
 
 impl Variables for Run {
     fn variable(&self, name: &str, global: bool) -> Result<Value> {
+        if name == "have_ssl" && self.node.options.offers_tls {
+            return Ok(Value::Text("YES".into()));
+        }
         if global || is_server_wide(name) { self.node.globals.lock().get(name) } else { self.state.settings.get(name) }
     }
 
@@ -126,6 +129,14 @@ impl Variables for Run {
         draft.and_then(|draft| draft.live.as_ref()).unwrap_or(&self.live).clone()
     }
 
+    fn check(&self, need: Need) -> Result<()> {
+        self.require(need)
+    }
+
+    fn permit(&self) -> Result<hearth_state::Permit> {
+        Ok(hearth_state::Permit::of(self.rights()?.prefixes()))
+    }
+
     fn places(&self) -> &hearth_formats::Places {
         &self.node.options.places
     }
@@ -138,7 +149,7 @@ impl Variables for Run {
     fn system_table(&self, name: &str, catalog: &Catalog) -> Result<RecordBatch> {
         match &self.shown {
             Some(rows) if name == SHOWN => Ok(rows.clone()),
-            _ => self.information_schema(name, catalog),
+            _ => self.information_schema(name, &catalog.seen_with(&self.rights()?)),
         }
     }
 
@@ -146,7 +157,9 @@ impl Variables for Run {
         Some(match name {
             "database" | "schema" => self.state.database.clone().map_or(Value::Null, Value::Text),
             "version" => Value::Text(SERVER_VERSION.into()),
-            "user" | "current_user" | "session_user" | "system_user" => Value::Text("root@%".into()),
+            "user" | "current_user" | "session_user" | "system_user" => {
+                Value::Text(format!("{}@%", self.state.process.user))
+            }
             "row_count" => Value::Int(self.state.row_count.map_or(-1, |rows| rows as i64)),
             "last_insert_id" => Value::Int(self.state.last_insert_id as i64),
             "connection_id" => Value::Int(self.state.process.id.into()),

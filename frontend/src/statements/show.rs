@@ -21,7 +21,7 @@ use hearth_types::{
 };
 
 use super::{
-    Run, definition,
+    Run, accounts, definition,
     listing::{Cell, table},
     set::text,
     storage,
@@ -87,6 +87,8 @@ impl Run {
         // What is about the session alone must not wait for a quorum.
         let is_local = matches!(show, Show::Variables { .. } | Show::Status | Show::Warnings { .. });
         let catalog = if is_local { self.node.machine.current() } else { self.node.snapshot().await? };
+        let is_list = matches!(show, Show::Databases | Show::Tables { .. });
+        let catalog = if is_list { self.seen(catalog)? } else { catalog };
         let existing = |stated: &Option<String>| match self.database(stated)? {
             name if name.eq_ignore_ascii_case(INFORMATION_SCHEMA) => Ok::<_, Error>(INFORMATION_SCHEMA.to_owned()),
             name => catalog.database(name).map(|_| name.to_owned()),
@@ -165,7 +167,11 @@ impl Run {
                 let row = |(name, value): (&str, u64)| [name.into(), value.to_string().into()];
                 table(["Variable_name", "Value"], self.node.processes.status().map(row))
             }
-            Show::Grants => table(["Grants for root@%"], [["GRANT ALL PRIVILEGES ON *.* TO `root`@`%`".into()]]),
+            Show::Grants(name) => {
+                accounts::show_grants(&catalog.accounts, name.as_deref().unwrap_or(&self.state.process.user))
+            }
+            Show::Users => accounts::show_users(&catalog.accounts),
+            Show::Roles => accounts::show_roles(&catalog.accounts),
             Show::Warnings { only_errors, count } => {
                 let warnings = self.state.warnings.iter().filter(|_| !only_errors);
                 let warnings = warnings.map(|warning| ("Warning", warning.code, &warning.message));

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    net::IpAddr,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -70,13 +71,14 @@ impl Clients {
 
 pub struct Connection {
     clients: Arc<Clients>,
+    from: IpAddr,
     /// The token of its own session, with its user.
     own: tokio::sync::Mutex<Option<(u128, String)>>,
 }
 
 impl Connection {
-    pub fn new(clients: Arc<Clients>) -> Self {
-        Self { clients, own: Default::default() }
+    pub fn new(clients: Arc<Clients>, from: IpAddr) -> Self {
+        Self { clients, from, own: Default::default() }
     }
 
     fn attach(self: &Arc<Self>, token: u128) -> Option<Arc<Client>> {
@@ -99,12 +101,13 @@ impl Connection {
         };
         let (frontend, mut own) = (&self.clients.frontend, self.own.lock().await);
         if let Some((token, _)) = own.as_ref().filter(|(_, owner)| *owner == user && !is_handshake) {
-            frontend.authenticate(&user, Credential::Plain(&password)).await?;
+            frontend.authenticate(self.from, &user, Credential::Plain(&password)).await?;
             let client = self.attach(*token);
             own.take_if(|_| client.is_none());
             return client.ok_or_else(ended);
         }
-        let session = frontend.login(frontend.next_connection_id(), &user, Credential::Plain(&password)).await?;
+        let session =
+            frontend.login_from(self.from, frontend.next_connection_id(), &user, Credential::Plain(&password)).await?;
         let client = Arc::new(Client::new(frontend.clone(), session));
         self.clients.add(Entry { client: client.clone(), connection: Arc::downgrade(self) })?;
         *own = Some((client.token, user));

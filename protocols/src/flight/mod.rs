@@ -1,4 +1,4 @@
-//! The Flight SQL server. There is no TLS.
+//! The Flight SQL server.
 //!
 //! A call is authenticated before its message is read. A statement runs in GetFlightInfo, so a write happens once,
 //! fetched or not. A query's rows wait, a few batches at a time, for the one DoGet of their ticket.
@@ -13,23 +13,28 @@ mod params;
 mod results;
 mod service;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, io::Cursor, sync::Arc, time::Duration};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use hearth_frontend::Frontend;
+use hearth_rpc::tls::Tls;
 use hearth_types::{Code, Error, ErrorKind, excerpt, limits::PACKET_BYTES_MAX};
 use http::{Request, Response, header::AUTHORIZATION};
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    io::{self, AsyncReadExt},
+    net::TcpStream,
     time::{sleep, timeout},
 };
 use tonic::{Status, body::Body};
 use tower::ServiceExt;
 
 use self::clients::{Clients, Connection};
-use crate::unwind;
+use crate::{
+    accept::{Listener, Peer, accept},
+    unwind,
+};
 
 const CONNECTIONS_MAX: usize = 1_024;
 const CALLS_MAX: u32 = 64;
@@ -40,7 +45,8 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 const GREETING_TIME_MAX: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-pub async fn serve(listener: TcpListener, frontend: Arc<Frontend>) -> Infallible {
+pub async fn serve(mut listener: Listener, frontend: Arc<Frontend>) -> Infallible {
+    listener.tls = listener.tls.map(Tls::for_http2);
     let clients = Arc::new(Clients::new(frontend));
     let sweeping = async {
         loop {
@@ -49,26 +55,26 @@ pub async fn serve(listener: TcpListener, frontend: Arc<Frontend>) -> Infallible
         }
     };
     let accepting =
-        crate::accept::accept(listener, CONNECTIONS_MAX, b"", |socket| serve_connection(socket, clients.clone()));
+        accept(listener, CONNECTIONS_MAX, b"", |socket, peer| serve_connection(socket, peer, clients.clone()));
     tokio::select! {
         never = accepting => never,
         never = sweeping => never,
     }
 }
 
-async fn serve_connection(socket: TcpStream, clients: Arc<Clients>) {
+async fn serve_connection(socket: TcpStream, peer: Peer, clients: Arc<Clients>) {
     // Pings start only after the client's greeting, which is 24 bytes long.
     let greeted = async {
-        while socket.peek(&mut [0; 24]).await.is_ok_and(|bytes| (1..24).contains(&bytes)) {
-            sleep(Duration::from_millis(50)).await;
-        }
+        let (mut socket, mut greeting) = (Tls::accept(peer.tls.as_ref(), socket).await?, [0; 24]);
+        socket.read_exact(&mut greeting).await.map(|_| (socket, greeting))
     };
-    if timeout(GREETING_TIME_MAX, greeted).await.is_err() {
-        return;
-    }
-    let connection = Arc::new(Connection::new(clients));
+    let Ok(Ok((socket, greeting))) = timeout(GREETING_TIME_MAX, greeted).await else { return };
+    let (allowed, (reader, writer)) = (peer.check(socket.is_secure()), io::split(socket));
+    let socket = io::join(Cursor::new(greeting).chain(reader), writer);
+    let connection = Arc::new(Connection::new(clients, peer.address));
     let service = service_fn(|request| {
-        let answer = unwind::contain(answer(connection.clone(), request));
+        let (allowed, answering) = (allowed.clone(), answer(connection.clone(), request));
+        let answer = unwind::contain(async { allowed.map(|()| answering)?.await });
         async { Ok::<_, Infallible>(answer.await.flatten().unwrap_or_else(|error| status(error).into_http())) }
     });
     // A connection that fails has nobody to tell.
@@ -101,6 +107,7 @@ fn status(error: Error) -> Status {
     use tonic::Code::*;
     let code = match (error.code, error.kind) {
         (Code::ACCESS_DENIED, _) => Unauthenticated,
+        (code, _) if code.is_denial() || code == Code::TLS_REQUIRED => PermissionDenied,
         (Code::UNKNOWN_TABLE | Code::UNKNOWN_DATABASE | Code::DROP_UNKNOWN_TABLE | Code::UNKNOWN_STATEMENT, _) => {
             NotFound
         }

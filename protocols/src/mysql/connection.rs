@@ -19,7 +19,7 @@ use super::{
     statements::Statements,
     wire::Wire,
 };
-use crate::unwind;
+use crate::{accept::Peer, unwind};
 
 const COM_QUIT: u8 = 0x01;
 const COM_INIT_DB: u8 = 0x02;
@@ -37,9 +37,9 @@ const COM_SET_OPTION: u8 = 0x1B;
 const COM_STMT_FETCH: u8 = 0x1C;
 const COM_RESET_CONNECTION: u8 = 0x1F;
 
-pub async fn serve(socket: TcpStream, frontend: Arc<Frontend>) {
+pub async fn serve(socket: TcpStream, peer: Peer, frontend: Arc<Frontend>) {
     let mut wire = Wire::new(socket);
-    let stop = match Client::connect(&mut wire, frontend).await {
+    let stop = match Client::connect(&mut wire, peer, frontend).await {
         Ok((client, session)) => {
             Connection { wire: &mut wire, client, session, statements: Statements::default() }.run().await
         }

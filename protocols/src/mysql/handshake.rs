@@ -18,9 +18,12 @@ use super::{
     outbox::STATUS_AUTOCOMMIT,
     wire::Wire,
 };
+use crate::accept::Peer;
 
 const LOGIN_TIME_MAX: Duration = Duration::from_secs(10);
 const LOGIN_BYTES_MAX: usize = 64 << 10;
+/// A login that is cut short before its user's name.
+const TLS_REQUEST_BYTES: usize = 32;
 const NATIVE: &str = "mysql_native_password";
 const CACHING_SHA2: &str = "caching_sha2_password";
 const AUTH_SWITCH: u8 = 0xFE;
@@ -38,18 +41,27 @@ pub struct Client {
     pub frontend: Arc<Frontend>,
     /// Those that both sides have.
     pub capabilities: u32,
+    peer: Peer,
     id: u32,
     nonce: [u8; 20],
 }
 
 impl Client {
     /// The caller sends the final OK.
-    pub async fn connect(wire: &mut Wire, frontend: Arc<Frontend>) -> Result<(Self, Session), Stop> {
+    pub async fn connect(wire: &mut Wire, peer: Peer, frontend: Arc<Frontend>) -> Result<(Self, Session), Stop> {
         // Clients treat the nonce as a C string, so it is printable.
         let nonce = std::array::from_fn(|_| rand::rng().random_range(b'!'..=b'~'));
-        let mut client = Self { id: frontend.next_connection_id(), frontend, capabilities: 0, nonce };
+        let mut client = Self { id: frontend.next_connection_id(), frontend, capabilities: 0, peer, nonce };
         wire.outbox.packet(|out| client.write_greeting(out));
-        let packet = exchange(wire).await?;
+        let mut packet = exchange(wire).await?;
+        let asks_for_tls = packet.len() == TLS_REQUEST_BYTES && Fields(&packet).u32()? & capability::SSL != 0;
+        match client.peer.tls.as_ref().filter(|_| asks_for_tls) {
+            Some(tls) => {
+                wire.start_tls(tls).await?;
+                packet = exchange(wire).await?;
+            }
+            None => client.peer.check(false)?,
+        }
         let (capabilities, login) = parse_response(&packet)
             .map_err(|error| Error::coded(Code::BAD_HANDSHAKE, format_args!("Bad handshake: {error}")))?;
         client.capabilities = capabilities;
@@ -66,14 +78,15 @@ impl Client {
     }
 
     fn write_greeting(&self, out: &mut Vec<u8>) {
+        let offered = capability::OFFERED | if self.peer.tls.is_some() { capability::SSL } else { 0 };
         out.put_u8(10); // The protocol's version.
         out.put_terminated(SERVER_VERSION.as_bytes());
         out.put_u32_le(self.id);
         out.put_terminated(&self.nonce[..8]);
-        out.put_u16_le(capability::OFFERED as u16);
+        out.put_u16_le(offered as u16);
         out.put_u8(UTF8MB4);
         out.put_u16_le(STATUS_AUTOCOMMIT);
-        out.put_u16_le((capability::OFFERED >> 16) as u16);
+        out.put_u16_le((offered >> 16) as u16);
         out.put_u8(self.nonce.len() as u8 + 1);
         out.put_bytes(0, 10);
         out.put_terminated(&self.nonce[8..]);
@@ -101,7 +114,7 @@ impl Client {
             _ if sha2 => (Credential::CachingSha2 { nonce, response }, true),
             _ => (Credential::MysqlNative { nonce, response }, false),
         };
-        let mut session = self.frontend.login(self.id, login.user, credential).await?;
+        let mut session = self.frontend.login_from(self.peer.address, self.id, login.user, credential).await?;
         if acknowledge {
             wire.outbox.packet(|out| out.put_slice(&FAST_AUTH_SUCCEEDED));
         }
@@ -129,7 +142,7 @@ fn parse_response(packet: &[u8]) -> Result<(u32, Login<'_>)> {
     }
     fields.bytes(28)?; // The client's packet limit, its collation, and padding.
     if asked & capability::SSL != 0 && fields.0.is_empty() {
-        return Err(Error::unsupported("TLS"));
+        return Err(Error::invalid("this server has no certificate, so it offers no TLS"));
     }
     let capabilities = asked & capability::OFFERED;
     let has = |capability| capabilities & capability != 0;

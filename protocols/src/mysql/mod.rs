@@ -1,7 +1,7 @@
 //! The server side of the MySQL protocol, version 4.1 and later: text statements and prepared ones.
 //!
 //! A connection is one task, and its statements run on that task. A small statement costs one read and one write.
-//! There is no TLS, compression, LOAD DATA LOCAL or server-side cursor.
+//! There is no compression, LOAD DATA LOCAL or server-side cursor.
 
 mod cell; // One Arrow value, in the few shapes that MySQL has.
 mod column; // Column definitions.
@@ -19,7 +19,8 @@ use std::{convert::Infallible, sync::Arc};
 
 use hearth_frontend::Frontend;
 use hearth_types::{Code, Error};
-use tokio::net::TcpListener;
+
+use crate::accept::{Listener, accept};
 
 const CONNECTIONS_MAX: usize = 1_024;
 
@@ -69,10 +70,10 @@ impl From<Error> for Stop {
     }
 }
 
-pub async fn serve(listener: TcpListener, frontend: Arc<Frontend>) -> Infallible {
+pub async fn serve(listener: Listener, frontend: Arc<Frontend>) -> Infallible {
     let mut refusal = outbox::Outbox::default();
     let message = format!("Too many connections: the limit is {CONNECTIONS_MAX}");
     refusal.error(&Error::coded(Code::TOO_MANY_CONNECTIONS, message));
-    let serve = |socket| connection::serve(socket, frontend.clone());
-    crate::accept::accept(listener, CONNECTIONS_MAX, refusal.bytes(), serve).await
+    let serve = |socket, peer| connection::serve(socket, peer, frontend.clone());
+    accept(listener, CONNECTIONS_MAX, refusal.bytes(), serve).await
 }

@@ -1,12 +1,13 @@
 //! A connection's socket: whole packets in, the outbox out. Memory grows with the bytes that have arrived, never with
 //! a length that the client declares.
 
-use std::{future::pending, time::Duration};
+use std::{future::pending, io::Cursor, mem, time::Duration};
 
 use bytes::{Buf, BytesMut};
+use hearth_rpc::tls::Tls;
 use hearth_types::{Code, Error};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
     time::timeout,
 };
@@ -24,15 +25,27 @@ const READ_AHEAD_BYTES_MAX: usize = 1 << 20;
 /// A client that stops reading would hold its query's memory and snapshot for ever.
 const WRITE_STALL_MAX: Duration = Duration::from_secs(600);
 
+trait Socket: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Socket for S {}
+
 pub struct Wire {
-    socket: TcpStream,
+    socket: Box<dyn Socket>,
     inbox: BytesMut,
     pub outbox: Outbox,
 }
 
 impl Wire {
     pub fn new(socket: TcpStream) -> Self {
-        Self { socket, inbox: BytesMut::new(), outbox: Outbox::default() }
+        Self { socket: Box::new(socket), inbox: BytesMut::new(), outbox: Outbox::default() }
+    }
+
+    /// What has been read ahead is the start of TLS's handshake, and must never be taken for a packet.
+    pub async fn start_tls(&mut self, tls: &Tls) -> Result<(), Stop> {
+        let (reader, writer) = io::split(mem::replace(&mut self.socket, Box::new(io::empty())));
+        let socket = io::join(AsyncReadExt::chain(Cursor::new(mem::take(&mut self.inbox)), reader), writer);
+        self.socket = Box::new(tls.handshake(socket).await.map_err(|_| Stop::Disconnected)?);
+        Ok(())
     }
 
     /// The next packet. One over `bytes_max` is read and thrown away, so that its sender gets to see the error.
@@ -120,7 +133,7 @@ impl Wire {
             }
         }
         self.outbox.clear();
-        Ok(())
+        timeout(WRITE_STALL_MAX, self.socket.flush()).await.ok().and_then(Result::ok).ok_or(Stop::Disconnected)
     }
 }
 

@@ -12,6 +12,7 @@ use datafusion::sql::sqlparser::ast::{
     TableWithJoins,
 };
 use futures::TryStreamExt;
+use hearth_catalog::{Need, Privilege};
 use hearth_types::{Code, Error, HIDDEN_PREFIX, Hidden, Result, TableDef};
 
 use super::{
@@ -79,6 +80,8 @@ impl ChangeQuery {
         let position = target(change, &all, scope)?;
         let (table, visible) =
             (source::table_of(all[position], scope)?, visible_name(all[position]).unwrap_or_default().to_owned());
+        let privilege = if change.assignments.is_empty() { Privilege::Delete } else { Privilege::Update };
+        scope.variables.check(Need::Table(privilege, &table.database, &table.name))?;
         source::show_hidden(all[position]);
         let (assigned, exprs) = resolve(&table, &visible, &change.assignments, !has_joins)?;
         let read: Vec<_> = match change.assignments.is_empty() || table.state.is_some() {

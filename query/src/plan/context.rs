@@ -19,6 +19,7 @@ use datafusion::{
     optimizer::simplify_expressions::ExprSimplifier,
     sql::planner::ContextProvider,
 };
+use hearth_catalog::{Need, Privilege};
 use hearth_types::Error;
 
 use super::{
@@ -73,6 +74,7 @@ impl ContextProvider for Context<'_> {
         let constant = |arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?);
         let args = args.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
         if is_file_function(name) {
+            self.scope.variables.check(Need::Server(Privilege::File)).map_err(to_datafusion)?;
             let table = tokio::task::block_in_place(|| FileTable::open(name, &args, self.scope.variables.places()));
             return Ok(provider_as_source(Arc::new(table.map_err(to_datafusion)?)));
         }

@@ -60,7 +60,7 @@ impl Engine {
 
 /// `SELECT columns FROM t WHERE k = 1 AND ...`, for other values.
 pub struct Lookup {
-    table: Arc<TableDef>,
+    pub table: Arc<TableDef>,
     /// The column that each literal is compared with.
     compared: Vec<usize>,
     outputs: Vec<usize>,

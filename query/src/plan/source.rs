@@ -12,7 +12,7 @@ use datafusion::{
     logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder},
     sql::sqlparser::ast::{Ident, ObjectNamePart, TableAlias, TableFactor},
 };
-use hearth_catalog::View;
+use hearth_catalog::{Need, Privilege, View};
 use hearth_types::{Code, Error, Result, TableDef};
 
 use super::{
@@ -68,24 +68,30 @@ pub(super) fn name_of(factor: &TableFactor) -> Option<(Option<&str>, &str)> {
 
 pub(super) fn table_of(factor: &TableFactor, scope: &Scope) -> Result<Arc<TableDef>> {
     let (database, name) = name_of(factor).ok_or_else(|| Error::invalid("Only a table's rows can be changed"))?;
-    Ok(scope.catalog.table(Scope::database_of(database, scope.database)?, name)?.def.clone())
+    let database = Scope::database_of(database, scope.database)?;
+    scope.variables.check(Need::Table(Privilege::Select, database, name))?;
+    Ok(scope.catalog.table(database, name)?.def.clone())
 }
 
 impl Engine {
     pub(super) fn source(&self, database: &str, marked: &str, scope: &Scope) -> Result<Arc<dyn TableProvider>> {
         let (name, shows_hidden) = (marked.replace(WITH_HIDDEN, ""), marked.contains(WITH_HIDDEN));
+        let mut names = name.split(BEFORE_PARTITION);
+        let own_name = names.next().unwrap_or_default();
+        let allowed = scope.variables.check(Need::Table(Privilege::Select, database, own_name));
         if let Some(view) = scope.catalog.view(database, &name) {
+            allowed?;
             let plan = self.plan_view(view, scope).map_err(|error| match error.message.starts_with("View '") {
                 true => error,
                 false => error.context(format_args!("View '{name}'")),
             });
             return Ok(Arc::new(ViewTable::new(plan?, None)));
         }
-        let mut names = name.split(BEFORE_PARTITION);
-        let table = match scope.catalog.table(database, names.next().unwrap_or_default()) {
-            Ok(table) => table.clone(),
+        let table = match scope.catalog.table(database, own_name) {
+            Ok(table) => allowed.map(|()| table.clone())?,
             Err(unknown) => {
-                return Ok(Arc::new(LiveRead::view(database, &name, scope.variables.live()).ok_or(unknown)?));
+                let keys = LiveRead::view(database, &name, scope.variables.live(), scope.variables.permit()?);
+                return Ok(Arc::new(keys.ok_or(allowed.err().unwrap_or(unknown))?));
             }
         };
         let partitions =

@@ -42,7 +42,7 @@ enum Output {
 }
 
 pub struct Template {
-    table: Arc<TableDef>,
+    pub table: Arc<TableDef>,
     tablets: Vec<TabletId>,
     read_columns: Arc<[usize]>,
     filter: Option<Arc<Filter>>,

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
-use hearth_catalog::Catalog;
+use hearth_catalog::{Catalog, Need};
 use hearth_formats::Places;
-use hearth_state::Live;
+use hearth_state::{Live, Permit};
 use hearth_types::Result;
 
 pub const INFORMATION_SCHEMA: &str = "information_schema";
@@ -41,6 +41,10 @@ pub trait Variables: Send + Sync {
     fn time_zone(&self) -> &str;
     /// Session state, as the statement sees it.
     fn live(&self) -> Live;
+    /// Refuses what the user may not do. Whatever finds a table by its name asks this first.
+    fn check(&self, need: Need) -> Result<()>;
+    /// The keys of session state that the user may use by their own names, rather than as a table's rows.
+    fn permit(&self) -> Result<Permit>;
     /// Where its files may be.
     fn places(&self) -> &Places;
     /// Asks that the statement's result be held back this much longer.

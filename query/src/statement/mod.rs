@@ -1,6 +1,7 @@
 //! The statements that Hearth runs. Queries and expressions go through sqlparser's MySQL dialect; the rest, where Doris has
 //! its own syntax, are parsed here from sqlparser's tokens.
 
+mod access;
 mod alter;
 mod change;
 mod cluster;
@@ -21,6 +22,7 @@ mod show;
 mod state_table;
 mod storage;
 
+pub use access::{Access, Granted};
 pub use alter::{Altered, alter_table};
 pub use change::{Change, ColumnAssignment, visible_name};
 pub use cluster::{Cluster, NodeChange};
@@ -83,6 +85,7 @@ pub enum Statement {
         wait: bool,
     },
     Compact(TableName),
+    Access(Access),
     Cluster(Cluster),
     Storage(Storage),
     Show(Show),
@@ -148,13 +151,11 @@ const OTHER_STATEMENTS: &[&str] = &[
     "EXECUTE",
     "EXPORT",
     "FLUSH",
-    "GRANT",
     "LOAD",
     "LOCK",
     "MERGE",
     "OPTIMIZE",
     "PREPARE",
-    "REVOKE",
     "SHOW",
     "UNLOCK",
     "WARM",
@@ -182,6 +183,9 @@ impl Parser<'_> {
         }
         if self.eat("EXPLAIN") || self.eat("DESCRIBE") || self.eat("DESC") {
             return self.explain();
+        }
+        if let Some(statement) = self.access()? {
+            return Ok(Statement::Access(statement));
         }
         if let Some(statement) = self.cluster()? {
             return Ok(Statement::Cluster(statement));

@@ -31,7 +31,10 @@ pub enum Show {
         global: bool,
     },
     Status,
-    Grants,
+    /// Of this user or role, or the session's own.
+    Grants(Option<String>),
+    Users,
+    Roles,
     Resources,
     StoragePolicies,
     /// The partitions under one policy, or under any.
@@ -148,8 +151,12 @@ impl Parser<'_> {
             Show::Partitions(self.of_table()?)
         } else if self.shows(&["INDEX", "INDEXES", "KEYS"]).is_some() {
             Show::Index(self.of_table()?)
-        } else if self.shows(&["GRANTS FOR CURRENT_USER", "GRANTS"]).is_some() {
-            Show::Grants
+        } else if self.eat("SHOW GRANTS") {
+            Show::Grants(if self.eat("FOR") { self.account_or_own()? } else { None })
+        } else if self.eat("SHOW USERS") {
+            Show::Users
+        } else if self.eat("SHOW ROLES") {
+            Show::Roles
         } else if let Some(spelling) = self.shows(&["WARNINGS", "ERRORS"]) {
             Show::Warnings { only_errors: spelling == 1, count: false }
         } else if self.eat("SHOW COUNT") {

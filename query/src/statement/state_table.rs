@@ -2,7 +2,7 @@
 
 use hearth_types::{Column, ColumnType, Distribution, Error, Result, StateDef, TableDef, parse_seconds};
 
-const PREFIX_BYTES_MAX: usize = 256;
+pub(super) const PREFIX_BYTES_MAX: usize = 256;
 
 pub(super) fn set_property(state: &mut StateDef, key: &str, value: String) -> Result<()> {
     match key {

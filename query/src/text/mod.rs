@@ -50,8 +50,15 @@ pub fn quote_name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-/// The statement without the values of its secret properties, to be shown to others.
+/// The statement without its passwords and the values of its secret properties, to be shown to others.
 pub fn redact(sql: &str) -> Cow<'_, str> {
+    let mut words = Lexer::new(sql).filter(|token| token.kind == Kind::Word);
+    if words.next().is_some_and(|first| first.is_word(&["CREATE", "ALTER", "SET"]))
+        && words.clone().next().is_some_and(|second| second.is_word(&["USER", "PASSWORD"]))
+        && let Some(last) = words.find(|word| word.is_word(&["IDENTIFIED", "PASSWORD"]))
+    {
+        return format!("{} ***", &sql[..last.end()]).into();
+    }
     let (mut shown, mut copied, mut is_secret) = (String::new(), 0, false);
     for token in Lexer::new(sql).filter(|token| !token.is(b'=')) {
         if is_secret && matches!(token.kind, Kind::String | Kind::Unclosed) {

@@ -64,3 +64,11 @@ fn select_items_keep_their_text() {
     let sql = "WITH w AS (SELECT 1) SELECT DISTINCT count(*), f(a,  b) + [1,2][1], a IS DISTINCT FROM b FROM w";
     assert_eq!(select_item_texts(sql), ["count(*)", "f(a,  b) + [1,2][1]", "a IS DISTINCT FROM b"]);
 }
+
+#[test]
+fn passwords_are_not_shown() {
+    assert_eq!(redact("create user 'a' identified by 'x', b IDENTIFIED BY 'y'"), "create user 'a' identified ***");
+    assert_eq!(redact("/* a */ ALTER USER a IDENTIFIED BY unquoted"), "/* a */ ALTER USER a IDENTIFIED ***");
+    assert_eq!(redact("SET PASSWORD FOR a = 'x'"), "SET PASSWORD ***");
+    assert_eq!(redact("CREATE TABLE user (password TEXT)"), "CREATE TABLE user (password TEXT)");
+}

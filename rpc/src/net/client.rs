@@ -23,6 +23,7 @@ use super::{
     Lane, Network, NetworkOptions, Request, grpc,
     handshake::{self, HANDSHAKE_TIME_MAX, Hello, Verdict},
 };
+use crate::tls::Socket;
 
 /// A connection whose peer is frozen or cut off fails, with all its calls, after the sum of these.
 pub(super) const PING_INTERVAL: Duration = Duration::from_secs(1);
@@ -51,7 +52,7 @@ impl hyper::rt::Executor<Pin<Box<dyn Future<Output = ()> + Send>>> for OnRuntime
 
 pub(super) fn channel<F>(runtime: Handle, mut connect: impl FnMut() -> F + Send + 'static) -> Channel
 where
-    F: Future<Output = Result<TcpStream>> + Send + 'static,
+    F: Future<Output = Result<Socket>> + Send + 'static,
 {
     Endpoint::from_static("http://hearth")
         .executor(OnRuntime(runtime))
@@ -81,16 +82,23 @@ async fn open_socket(address: &str, options: &NetworkOptions) -> io::Result<TcpS
     outcome
 }
 
-pub(super) async fn connect(address: &str, options: &NetworkOptions, hello: Hello) -> Result<(TcpStream, Verdict)> {
+pub(super) async fn connect(address: &str, options: &NetworkOptions, hello: Hello) -> Result<(Socket, Verdict)> {
     let connected = timeout(HANDSHAKE_TIME_MAX, async {
-        let mut socket = open_socket(address, options).await.map_err(Error::node_lost)?;
+        let socket = open_socket(address, options).await.map_err(Error::node_lost)?;
+        let mut socket = match &options.trust {
+            Some(trust) => trust.connect(address.rsplit_once(':').map_or(address, |(host, _)| host), socket).await?,
+            None if options.tls.as_ref().is_some_and(|tls| tls.is_required) => {
+                return Err(Error::invalid("TLS is required, so calls to other nodes need --tls-ca-file"));
+            }
+            None => Socket::Plain(socket),
+        };
         let verdict = handshake::introduce(&mut socket, &options.secret, hello).await?;
         Ok((socket, verdict))
     });
     connected.await.map_err(|_| Error::node_lost("connecting timed out"))?
 }
 
-async fn connect_to(network: Weak<Network>, to: NodeId, lane: Lane) -> Result<TcpStream> {
+async fn connect_to(network: Weak<Network>, to: NodeId, lane: Lane) -> Result<Socket> {
     let network = network.upgrade().ok_or_else(Error::shutting_down)?;
     let address = network.peer(to).ok_or_else(|| Error::node_lost("its address is unknown"))?.card.address;
     let hello = Hello { cluster: network.cluster, from: network.node(), to, lane, nonce: rand::random() };

@@ -1,4 +1,4 @@
-//! How every connection between nodes begins, before HTTP/2 takes over.
+//! How every connection between nodes begins, inside TLS if there is any, and before HTTP/2 takes over.
 //!
 //! ```text
 //! caller: magic, version, Hello     callee: magic, version, nonce
@@ -6,7 +6,7 @@
 //! ```
 //!
 //! A proof is an HMAC of the hello and the nonce under the cluster secret, which itself never travels. The callee
-//! proves itself last, so a stranger learns nothing to guess the secret by. Nothing is encrypted.
+//! proves itself last, so a stranger learns nothing to guess the secret by.
 
 use std::time::Duration;
 
@@ -14,12 +14,10 @@ use hearth_types::{Error, NodeId, Result, codec};
 use hmac::{Hmac, Mac};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::Sha256;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Lane;
+use crate::tls::Socket;
 
 const MAGIC: &[u8; 8] = b"HRTH-RPC";
 const VERSION: u32 = 1;
@@ -46,6 +44,7 @@ pub(super) enum Verdict {
     OtherNode,
     /// The caller was dropped from the cluster.
     Removed,
+    NeedsTls,
 }
 
 fn proof(secret: &str, speaker: &str, hello: &Hello, nonce: u128) -> Result<Hmac<Sha256>> {
@@ -57,13 +56,14 @@ fn signed(mac: Hmac<Sha256>) -> [u8; 32] {
     mac.finalize().into_bytes().into()
 }
 
-async fn send(socket: &mut TcpStream, opens: bool, frame: &impl Serialize) -> Result<()> {
+async fn send(socket: &mut Socket, opens: bool, frame: &impl Serialize) -> Result<()> {
     let (frame, opening) = (codec::encode(frame)?, [&MAGIC[..], &VERSION.to_be_bytes()].concat());
     let bytes = [if opens { &opening[..] } else { &[] }, &(frame.len() as u16).to_be_bytes(), &frame].concat();
-    socket.write_all(&bytes).await.map_err(Error::node_lost)
+    socket.write_all(&bytes).await.map_err(Error::node_lost)?;
+    socket.flush().await.map_err(Error::node_lost)
 }
 
-async fn receive_opening(socket: &mut TcpStream) -> Result<()> {
+async fn receive_opening(socket: &mut Socket) -> Result<()> {
     let mut magic = [0; MAGIC.len()];
     socket.read_exact(&mut magic).await.map_err(Error::node_lost)?;
     if magic != *MAGIC {
@@ -75,7 +75,7 @@ async fn receive_opening(socket: &mut TcpStream) -> Result<()> {
     }
 }
 
-async fn receive<T: DeserializeOwned>(socket: &mut TcpStream) -> Result<T> {
+async fn receive<T: DeserializeOwned>(socket: &mut Socket) -> Result<T> {
     let mut buffer = [0; FRAME_BYTES_MAX];
     let length = socket.read_u16().await.map_err(Error::node_lost)?;
     let frame = buffer.get_mut(..length.into()).ok_or_else(|| Error::invalid("its handshake is too long"))?;
@@ -84,7 +84,7 @@ async fn receive<T: DeserializeOwned>(socket: &mut TcpStream) -> Result<T> {
 }
 
 /// Any verdict but [`Verdict::WrongSecret`] comes from a node that knows the secret.
-pub(super) async fn introduce(socket: &mut TcpStream, secret: &str, hello: Hello) -> Result<Verdict> {
+pub(super) async fn introduce(socket: &mut Socket, secret: &str, hello: Hello) -> Result<Verdict> {
     send(socket, true, &hello).await?;
     receive_opening(socket).await?;
     let nonce = receive(socket).await?;
@@ -95,7 +95,7 @@ pub(super) async fn introduce(socket: &mut TcpStream, secret: &str, hello: Hello
 }
 
 pub(super) async fn admit(
-    socket: &mut TcpStream,
+    socket: &mut Socket,
     secret: &str,
     judge: impl FnOnce(&Hello) -> Verdict,
 ) -> Result<(Hello, Verdict)> {
@@ -122,6 +122,7 @@ impl Verdict {
             Self::WrongSecret => Error::invalid("it has another cluster secret"),
             Self::OtherCluster => Error::invalid("it belongs to another cluster than this data directory does"),
             Self::OtherNode => Error::node_lost("another node has its address now"),
+            Self::NeedsTls => Error::invalid("it requires TLS: give this node --tls-ca-file"),
             Self::Removed => Error::invalid(super::REMOVED),
         })
     }

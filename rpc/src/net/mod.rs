@@ -35,7 +35,11 @@ use tokio::{
 use tonic::transport::Channel;
 
 use self::directory::Directory;
-use crate::{InFlight, threads::OwnedRuntime};
+use crate::{
+    InFlight,
+    threads::OwnedRuntime,
+    tls::{Tls, Trust},
+};
 
 const REMOVED: &str = "this node was dropped from its cluster; to add the machine again, use an empty data directory";
 
@@ -86,12 +90,16 @@ pub struct NetworkOptions {
     pub http_port: Option<u16>,
     /// The `host:port` of a frontend.
     pub join: Option<String>,
+    /// For the calls that it answers.
+    pub tls: Option<Tls>,
+    /// With this, the calls that it makes have TLS.
+    pub trust: Option<Trust>,
 }
 
 impl Default for NetworkOptions {
     fn default() -> Self {
-        let (secret, address, bind, mysql_port, http_port, join) = Default::default();
-        Self { roles: Roles::BOTH, secret, address, bind, mysql_port, http_port, join }
+        let (secret, address, bind, mysql_port, http_port, join, tls, trust) = Default::default();
+        Self { roles: Roles::BOTH, secret, address, bind, mysql_port, http_port, join, tls, trust }
     }
 }
 

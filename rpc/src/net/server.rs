@@ -1,6 +1,6 @@
 //! The RPC port: it admits nodes, hands each connection to its lane, and routes calls to their handlers.
 
-use std::{collections::HashMap, convert::Infallible, io, net::TcpStream as StdStream, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, future::BoxFuture, stream};
@@ -21,7 +21,10 @@ use super::{
     grpc::{self, Replies},
     handshake::{self, HANDSHAKE_TIME_MAX, Hello, Verdict},
 };
-use crate::Task;
+use crate::{
+    Task,
+    tls::{Socket, Tls},
+};
 
 /// Connections that have yet to prove themselves. Further ones wait in the kernel's queue.
 const HANDSHAKES_MAX: usize = 256;
@@ -110,23 +113,28 @@ impl Network {
         }
     }
 
-    async fn admit(self: Arc<Self>, mut socket: TcpStream) -> Option<(StdStream, Lane)> {
+    async fn admit(self: Arc<Self>, socket: TcpStream) -> Option<(Socket, Lane)> {
+        let (from, tls) = (socket.peer_addr().ok()?, self.options.tls.as_ref());
+        socket.set_nodelay(true).ok()?;
+        let mut socket = Tls::accept(tls, socket).await.ok()?;
+        let lacks_tls = !socket.is_secure() && tls.is_some_and(|tls| tls.is_required);
         let judge = |hello: &Hello| match hello {
+            _ if lacks_tls => Verdict::NeedsTls,
             Hello { cluster, .. } if ![0, self.cluster].contains(cluster) => Verdict::OtherCluster,
             Hello { from, .. } if self.directory.read().roster.has_removed(*from) => Verdict::Removed,
             Hello { to, .. } if ![NodeId::default(), self.node()].contains(to) => Verdict::OtherNode,
             _ => Verdict::Welcome,
         };
-        socket.set_nodelay(true).ok()?;
         match handshake::admit(&mut socket, &self.options.secret, judge).await {
-            Ok((hello, Verdict::Welcome)) => return Some((socket.into_std().ok()?, hello.lane)),
+            Ok((hello, Verdict::Welcome)) => return Some((socket, hello.lane)),
             // The caller reports it, and it would fill this log.
-            refused => tracing::debug!("refused a connection from {:?}: {refused:?}", socket.peer_addr()),
+            refused => tracing::debug!("refused a connection from {from}: {refused:?}"),
         }
         None
     }
 
-    async fn serve_connection(self: Arc<Self>, socket: StdStream, lane: Lane, routes: Arc<Routes>) -> io::Result<()> {
+    async fn serve_connection(self: Arc<Self>, mut socket: Socket, lane: Lane, routes: Arc<Routes>) -> io::Result<()> {
+        socket.move_here()?;
         let service = hyper::service::service_fn(move |request: http::Request<hyper::body::Incoming>| {
             let (routes, running) = (routes.clone(), (lane == Lane::Data).then(|| self.serving.begin()));
             async move {
@@ -146,7 +154,7 @@ impl Network {
             .max_concurrent_streams(None)
             .max_pending_accept_reset_streams(usize::MAX)
             .max_local_error_reset_streams(None)
-            .serve_connection(TokioIo::new(TcpStream::from_std(socket)?), service)
+            .serve_connection(TokioIo::new(socket), service)
             .await
             .map_err(io::Error::other)
     }

@@ -3,9 +3,10 @@
 use std::{mem, sync::Arc};
 
 use crate::{
-    Blob,
+    Blob, Permit,
     keyspace::{Database, Db, Dict, Edit, Effect, Entry, Keyspace, List, Queue, QueueEdit, SortedSet, Stream, Value},
     limits::{EFFECT_BYTES_MAX, KEY_BYTES_MAX},
+    permit::DENIED,
     reply::{Checked, Refusal, refusal, refuse},
     store::Subscribers,
 };
@@ -29,6 +30,10 @@ pub struct Draft {
     pub memory_bytes_max: usize,
     /// Those that PUBLISH counts.
     pub subscribers: Option<Arc<Subscribers>>,
+    pub permit: Permit,
+    /// The running command has gone beyond the permit. It runs to its end, and then its effects and reply are dropped.
+    /// So no command needs a list of which arguments are keys, and a script's keys need not be declared.
+    has_trespassed: bool,
 }
 
 /// A point to roll back to.
@@ -60,6 +65,8 @@ impl Draft {
             can_block: false,
             memory_bytes_max: usize::MAX,
             subscribers: None,
+            permit: Permit::ALL,
+            has_trespassed: false,
         }
     }
 
@@ -126,7 +133,7 @@ impl Draft {
         for (key, at_ms) in self.effects[since..].iter().filter_map(renewal).collect::<Vec<_>>() {
             let is_due = |it: &Entry| it.expires_ms.is_none_or(|old| it.is_renewed && old != at_ms);
             if self.keyspace.get(Db(0), &key).is_some_and(is_due) {
-                self.emit(Effect::Edit(Db(0), key, Edit::Renew(at_ms)));
+                self.apply(Effect::Edit(Db(0), key, Edit::Renew(at_ms)));
             }
         }
     }
@@ -138,7 +145,18 @@ impl Draft {
         }
     }
 
+    /// Refuses if anything since the last call went beyond the permit.
+    pub fn check_permit(&mut self) -> Checked<()> {
+        if mem::take(&mut self.has_trespassed) { Err(DENIED) } else { Ok(()) }
+    }
+
     pub fn emit(&mut self, effect: Effect) {
+        self.has_trespassed |= !self.permit.allows(&effect);
+        self.apply(effect);
+    }
+
+    /// For the server's own effects, which need no permit.
+    fn apply(&mut self, effect: Effect) {
         self.effect_bytes += effect.bytes();
         // First, so that it is rolled back if applying it panics.
         let effect = &*self.effects.push_mut(effect);
@@ -149,7 +167,9 @@ impl Draft {
         self.emit(Effect::Edit(self.db, key.clone(), edit));
     }
 
-    pub fn database(&self) -> &Database {
+    /// For a command that tells of all its keys.
+    pub fn database(&mut self) -> &Database {
+        self.has_trespassed |= !self.permit.reads(b"");
         self.keyspace.database(self.db)
     }
 
@@ -159,6 +179,7 @@ impl Draft {
     }
 
     pub fn get_in(&mut self, db: Db, key: &Blob) -> Option<&Entry> {
+        self.has_trespassed |= !self.permit.reads(key);
         if self.keyspace.database(db).timers.at(0).is_some_and(|((due_ms, _), ())| *due_ms <= self.now_ms) {
             self.settle(db, key);
         }
@@ -181,7 +202,7 @@ impl Draft {
             }
             _ => Vec::new(),
         };
-        edits.into_iter().for_each(|edit| self.emit(Effect::Edit(db, key.clone(), edit)));
+        edits.into_iter().for_each(|edit| self.apply(Effect::Edit(db, key.clone(), edit)));
     }
 
     typed_readers! {

@@ -32,6 +32,7 @@ use crate::{
     Blob, Reply,
     limits::REPLY_BYTES_MAX,
     lua::Sandbox,
+    permit::DENIED,
     reply::{Answer, Checked, Refusal, Wait, refusal, refuse},
 };
 
@@ -45,12 +46,15 @@ pub fn run(draft: &mut Draft, sandbox: Option<&mut Sandbox>, words: &[Blob]) -> 
     if command.access == Access::Grow {
         draft.check_memory()?;
     }
+    // What is left is from a watch, or from a command that panicked.
+    let _ = draft.check_permit();
     let answer = match (command.run, sandbox) {
+        (table::Run::Script(_), _) if draft.permit.is_empty() => Err(DENIED),
         (table::Run::Plain(run), _) => run(draft, &mut args),
         (table::Run::Script(run), Some(sandbox)) => run(sandbox, draft, &mut args),
         (table::Run::Script(_), None) => refuse("ERR This Redis command is not allowed from script"),
     };
-    let answer = answer.and_then(|reply| {
+    let answer = draft.check_permit().and(answer).and_then(|reply| {
         draft.renew(mark);
         draft.check_effects(mark)?;
         if reply.bytes() > REPLY_BYTES_MAX { Err(REPLY_TOO_LARGE) } else { Ok(reply) }

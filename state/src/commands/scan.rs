@@ -76,14 +76,16 @@ fn nothing() -> Answer {
 }
 
 fn keys(d: &mut Draft, a: &mut Args) -> Answer {
-    let (pattern, keys) = (a.pattern()?, d.database().keys.iter().map(|(name, _)| &name.bytes));
+    let (pattern, keys) = (a.pattern()?, d.keyspace.database(d.db).keys.iter().map(|(name, _)| &name.bytes));
+    let keys = keys.filter(|key| d.permit.reads(key));
     let keys: Vec<_> = glob::filter(pattern, keys, |key| key)?.into_iter().cloned().collect();
     Ok(Reply::array(keys.into_iter().filter(|key| d.get(key).is_some())))
 }
 
 fn scan(d: &mut Draft, a: &mut Args) -> Answer {
     let scan = Scan::parse(cursor(a)?, a, "TYPE")?;
-    let (cursor, items) = scan.page(&d.database().keys);
+    let (cursor, items) = scan.page(&d.keyspace.database(d.db).keys);
+    let items = items.filter(|(key, _)| d.permit.reads(key));
     let items = items.filter(|(_, entry)| scan.kind.is_none_or(|kind| kind.is(entry.value.type_name())));
     let keys: Vec<_> = items.map(|(key, _)| key.clone()).collect();
     scan.reply(cursor, keys.iter().filter(|key| d.get(key).is_some()).map(|key| (key, None)))

@@ -19,13 +19,15 @@ impl<S: Socket, G: Gate> Connection<S, G> {
         let deadline = Instant::now() + Duration::from_millis(wait_ms);
         let steps = [wait.retry.as_deref().map_or_else(|| step.clone(), |words| Step::Command(words.into()))];
         // It asks once more after taking its place, or it could miss a change made in between.
-        let place = self.store.machine.waiters.join(self.db, wait);
+        let store = self.store.clone();
+        let place = store.machine.waiters.join(self.db, wait);
         self.wire.flush().await?;
         loop {
+            self.renew_permit()?;
             let outcome = tokio::select! {
                 biased;
                 error = self.wire.input.hung_up() => return Err(error),
-                outcome = self.store.run_again(self.db, &steps, wait.version) => outcome,
+                outcome = self.store.run_again(self.db, &steps, &self.permit, wait.version) => outcome,
             };
             match outcome.map(|mut replies| replies.pop()) {
                 Ok(Some(Reply::Wait(_)) | None) => {}

@@ -8,7 +8,7 @@ use super::{
     Gate, Socket, decode::Decoder, greeting::Client, subscriptions::Subscriptions, transaction::Transaction, wire::Wire,
 };
 use crate::{
-    Blob, Reply, Store,
+    Blob, Permit, Reply, Store,
     commands::{self, Args},
     keyspace::Db,
     limits::{COMMAND_BYTES_MAX, STRANGER_BYTES_MAX},
@@ -48,6 +48,8 @@ pub struct Connection<S, G> {
     pub store: Arc<Store>,
     pub gate: G,
     pub client: Client,
+    /// As of the last commands to run.
+    pub permit: Permit,
     pub db: Db,
     pub transaction: Transaction,
     pub subscriptions: Subscriptions,
@@ -71,7 +73,8 @@ impl<S: Socket, G: Gate> Connection<S, G> {
     pub fn new(socket: S, store: Arc<Store>, gate: G, id: u64) -> Self {
         let (subscriptions, client) = (Subscriptions::new(&store, id), Client::new(id));
         let (db, transaction, owed, steps, step_bytes) = Default::default();
-        Self { wire: Wire::new(socket), store, gate, client, db, transaction, subscriptions, owed, steps, step_bytes }
+        let (wire, permit) = (Wire::new(socket), Permit::of([]));
+        Self { wire, store, gate, client, permit, db, transaction, subscriptions, owed, steps, step_bytes }
     }
 
     pub async fn serve(&mut self) -> io::Result<()> {
@@ -164,17 +167,27 @@ impl<S: Socket, G: Gate> Connection<S, G> {
             "client" => self.client.run(a),
             "select" => a.at_most(1).and(a.db()).map(|db| self.db = db).map(|()| Reply::ok()),
             "watch" => self.watch(a).await,
-            "info" => super::info::info(&self.store, a),
+            "info" => super::info::info(&self.store, &self.permit, a),
             "config" => super::info::config(&self.store, a),
             "command" => super::info::command(a),
-            "pubsub" => self.subscriptions.describe(a),
+            "pubsub" => self.subscriptions.describe(&self.permit, a),
             _ => return self.subscribe(a).await,
         };
         self.wire.put(&answer.into()).await
     }
 
+    /// As in Redis, a subscriber that loses one of its channels loses its connection.
+    pub fn renew_permit(&mut self) -> io::Result<()> {
+        if self.client.is_admitted {
+            let permit = self.gate.permit().filter(|new| *new == self.permit || self.subscriptions.are_within(new));
+            self.permit = permit.ok_or_else(|| io::Error::other("the user may no longer be here"))?;
+        }
+        Ok(())
+    }
+
     /// Runs the queued steps, and puts every reply that is owed on the wire.
     async fn settle(&mut self) -> io::Result<()> {
+        self.renew_permit()?;
         let (mut owed, mut steps) = (mem::take(&mut self.owed), mem::take(&mut self.steps));
         let (mut replies, mut done) = (Vec::new().into_iter(), 0);
         for reply in owed.drain(..) {
@@ -183,7 +196,7 @@ impl<S: Socket, G: Gate> Connection<S, G> {
                 continue;
             }
             if replies.len() == 0 {
-                let outcome = self.store.run(self.db, &steps[done..]).await;
+                let outcome = self.store.run(self.db, &steps[done..], &self.permit).await;
                 replies = outcome.unwrap_or_else(|error| vec![failure(&error).into(); steps.len() - done]).into_iter();
             }
             let mut reply = match replies.next().expect("a request runs at least one step") {

@@ -3,16 +3,16 @@
 
 use super::{REDIS_VERSION, connection::OWN_COMMANDS};
 use crate::{
-    Blob, Reply, Store,
+    Blob, Permit, Reply, Store,
     commands::{self, Args},
     glob,
     limits::{DATABASES, VALUE_BYTES_MAX},
     reply::{Answer, refuse},
 };
 
-pub fn info(store: &Store, a: &Args) -> Answer {
+pub fn info(store: &Store, permit: &Permit, a: &Args) -> Answer {
     let (keyspace, members) = (store.machine.current(), store.group().members());
-    let used = keyspace.databases().filter(|(_, database)| !database.keys.is_empty());
+    let used = keyspace.databases().filter(|(_, database)| !database.keys.is_empty() && permit.reads(b""));
     let used = used.map(|(db, it)| format!("db{}:keys={},expires={}\n", db.0, it.keys.len(), it.timers.len()));
     let (version, leader) = (env!("CARGO_PKG_VERSION"), members.leader.map_or(0, |leader| leader.0));
     let (bytes, bytes_max, voters) = (keyspace.bytes(), store.memory_bytes_max, members.voters.len());

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use hearth_types::Result;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::Store;
+use crate::{Permit, Store};
 
 /// The release whose replies these are. Clients choose their commands by it.
 pub const REDIS_VERSION: &str = "7.2.0";
@@ -24,7 +24,10 @@ pub const REDIS_VERSION: &str = "7.2.0";
 /// What a connection needs from the server around it.
 pub trait Gate: Send + Sync {
     /// Whether this is the user's password. A connection starts as `default` if that user's is empty.
-    fn admits(&self, user: &str, password: &str) -> impl Future<Output = Result<bool>> + Send;
+    fn admits(&mut self, user: &str, password: &str) -> impl Future<Output = Result<bool>> + Send;
+
+    /// What the user that was last admitted may do now. `None` ends the connection.
+    fn permit(&mut self) -> Option<Permit>;
 }
 
 pub trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}

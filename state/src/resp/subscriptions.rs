@@ -7,10 +7,11 @@ use super::{
     connection::{Connection, failure},
 };
 use crate::{
-    Blob, Reply, Store,
+    Blob, Permit, Reply, Store,
     commands::Args,
     glob,
     limits::{CHANNELS_MAX, PATTERNS_MAX},
+    permit::DENIED,
     reply::{Answer, Checked, refuse},
     store::{Step, Subscribers, Topic},
 };
@@ -23,6 +24,10 @@ pub struct Subscriptions {
     names: [BTreeSet<Blob>; 2],
 }
 
+fn is_within(permit: &Permit, topic: Topic, name: &Blob) -> bool {
+    if matches!(topic, Topic::Pattern) { permit.reads_matches(name) } else { permit.reads(name) }
+}
+
 impl Subscriptions {
     pub fn new(store: &Store, connection: u64) -> Self {
         Self { all: store.machine.subscribers.clone(), connection, names: Default::default() }
@@ -30,6 +35,11 @@ impl Subscriptions {
 
     pub fn count(&self) -> usize {
         self.names.iter().map(BTreeSet::len).sum()
+    }
+
+    pub fn are_within(&self, permit: &Permit) -> bool {
+        let all = |topic: Topic| self.names[topic as usize].iter().all(|name| is_within(permit, topic, name));
+        all(Topic::Channel) && all(Topic::Pattern)
     }
 
     /// For a RESP2 subscriber that sends anything else than a change of its subscriptions.
@@ -58,14 +68,16 @@ impl Subscriptions {
     }
 
     /// The PUBSUB command.
-    pub fn describe(&self, a: &mut Args) -> Answer {
+    pub fn describe(&self, permit: &Permit, a: &mut Args) -> Answer {
         let word = &a.rest[0];
+        let channels = || self.all.names(Topic::Channel).into_iter().filter(|name| permit.reads(name));
         Ok(match (a.choice(&["CHANNELS", "NUMSUB", "NUMPAT"]), a.rest) {
-            (Some("CHANNELS"), []) => Reply::array(self.all.names(Topic::Channel)),
+            (Some("CHANNELS"), []) => Reply::array(channels()),
             (Some("CHANNELS"), [_]) => {
                 let pattern = a.pattern()?;
-                Reply::array(self.all.names(Topic::Channel).into_iter().filter(|name| glob::matches(pattern, name)))
+                Reply::array(channels().filter(|name| glob::matches(pattern, name)))
             }
+            (Some("NUMSUB"), names) if !names.iter().all(|name| permit.reads(name)) => return Err(DENIED),
             (Some("NUMSUB"), names) => {
                 Reply::Array(names.iter().flat_map(|name| [name.into(), self.all.of_channel(name).into()]).collect())
             }
@@ -97,6 +109,9 @@ impl<S: Socket, G: Gate> Connection<S, G> {
         let topic = if a.name.starts_with('p') { Topic::Pattern } else { Topic::Channel };
         let (adds, mine) = (!a.name.contains("un"), &mut self.subscriptions);
         if adds {
+            if !a.rest.iter().all(|name| is_within(&self.permit, topic, name)) {
+                return self.wire.put(&DENIED.into()).await;
+            }
             // A frontend that is behind would deliver what was published before this.
             let caught_up = self.store.group().read_barrier().await.map_err(|error| failure(&error));
             if let Err(refusal) = caught_up.and(mine.check_room(topic, *a)) {

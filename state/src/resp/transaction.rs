@@ -86,7 +86,7 @@ impl<S: Socket, G: Gate> Connection<S, G> {
             return refuse("ERR WATCH inside MULTI is not allowed");
         }
         self.transaction.make_room(args.rest)?;
-        let replies = self.store.run(self.db, &[Step::Watch(args.rest.into())]).await;
+        let replies = self.store.run(self.db, &[Step::Watch(args.rest.into())], &self.permit).await;
         match replies.map_err(|error| failure(&error))?.pop() {
             Some(Reply::Int(version)) => {
                 self.transaction

@@ -73,9 +73,13 @@ impl<S: Socket> Wire<S> {
             let error = self.input.hung_up().await;
             if self.input.has_ended { pending().await } else { error }
         };
+        let sending = async {
+            self.writer.write_all(&self.output).await?;
+            self.writer.flush().await
+        };
         tokio::select! {
             biased;
-            sent = self.writer.write_all(&self.output) => sent?,
+            sent = sending => sent?,
             () = self.inbox.lost.notified() => return Err(lost()),
             error = overran => return Err(error),
         }

@@ -28,7 +28,7 @@ pub(crate) use self::{
     subscribers::{Inbox, Subscribers, Topic},
 };
 use crate::{
-    Blob, Reply,
+    Blob, Permit, Reply,
     commands::Draft,
     keyspace::{Db, Keyspace, Lifetimes},
 };
@@ -97,8 +97,8 @@ impl Store {
     }
 
     /// Runs one command in database 0. A blocking one does not wait.
-    pub async fn call(&self, words: Vec<Blob>) -> Result<Reply> {
-        match self.run_one(Step::Transaction([].into(), [words].into())).await? {
+    pub async fn call(&self, words: Vec<Blob>, permit: &Permit) -> Result<Reply> {
+        match self.run_with(Step::Transaction([].into(), [words].into()), permit).await? {
             Reply::Array(mut replies) => replies.pop().map_or(Ok(Reply::Null), Reply::into_result),
             other => Ok(other),
         }
@@ -114,7 +114,11 @@ impl Store {
     }
 
     pub(crate) async fn run_one(&self, step: Step) -> Result<Reply> {
-        self.run(Db(0), &[step]).await?.pop().map_or(Ok(Reply::Null), Reply::into_result)
+        self.run_with(step, &Permit::ALL).await
+    }
+
+    async fn run_with(&self, step: Step, permit: &Permit) -> Result<Reply> {
+        self.run(Db(0), &[step], permit).await?.pop().map_or(Ok(Reply::Null), Reply::into_result)
     }
 
     /// A keyspace with every write that was acknowledged, anywhere, before this call.
@@ -125,26 +129,26 @@ impl Store {
 
     /// Runs a blocked command again. It has seen `version` since it arrived, so a read of that or any later one is
     /// linearizable with no barrier.
-    pub(crate) async fn run_again(&self, db: Db, steps: &[Step], version: u64) -> Result<Vec<Reply>> {
+    pub(crate) async fn run_again(&self, db: Db, steps: &[Step], permit: &Permit, version: u64) -> Result<Vec<Reply>> {
         let keyspace = Some(self.machine.current()).filter(|keyspace| keyspace.version >= version);
-        match keyspace.map(|keyspace| request::read(&mut Draft::new(keyspace), db, steps, (self.clock)())) {
+        match keyspace.map(|keyspace| request::read(&mut Draft::new(keyspace), db, steps, permit, (self.clock)())) {
             Some(replies) if !replies.is_empty() => Ok(replies),
-            _ => self.run(db, steps).await,
+            _ => self.run(db, steps, permit).await,
         }
     }
 
     /// Runs the first of the steps, and as many more as suits it, and gives their replies.
     /// After [`ErrorKind::OutcomeUnknown`] any number of them may have run, and after another error none has.
-    pub(crate) async fn run(&self, db: Db, steps: &[Step]) -> Result<Vec<Reply>> {
+    pub(crate) async fn run(&self, db: Db, steps: &[Step], permit: &Permit) -> Result<Vec<Reply>> {
         if steps.first().is_some_and(Step::is_read) {
-            let replies = request::read(&mut Draft::new(self.keyspace().await?), db, steps, (self.clock)());
+            let replies = request::read(&mut Draft::new(self.keyspace().await?), db, steps, permit, (self.clock)());
             if !replies.is_empty() {
                 return Ok(replies);
             }
         }
         let deadline = Instant::now() + LEADER_WAIT_MAX;
         loop {
-            let request = Request { db, steps: steps.to_vec() };
+            let request = Request { db, steps: steps.to_vec(), permit: permit.clone() };
             let outcome = match self.group.leader() == Some(self.node) {
                 true => self.executor.run(request).await,
                 false => self.forwarder.run(request).await,

@@ -9,11 +9,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blob, Reply,
+    Blob, Permit, Reply,
     commands::{self, Access, Draft, REPLY_TOO_LARGE, TOO_MANY_EFFECTS},
     keyspace::{Db, Effect, Lifetimes},
     limits::{ITEM_BYTES, REPLY_BYTES_MAX},
     lua::Sandbox,
+    permit::DENIED,
     reply::{Answer, refuse},
 };
 
@@ -26,6 +27,7 @@ pub const TURN_BYTES: usize = 1 << 20;
 pub struct Request {
     pub db: Db,
     pub steps: Vec<Step>,
+    pub permit: Permit,
 }
 
 /// What is atomic, and has one reply.
@@ -76,6 +78,7 @@ impl Step {
         sandbox.iter().for_each(|sandbox| sandbox.start_clock());
         let answer = catch_unwind(AssertUnwindSafe(|| match self {
             Self::Command(words) => commands::run(draft, sandbox, words),
+            Self::Watch(keys) if !keys.iter().all(|key| draft.permit.reads(key)) => Err(DENIED),
             Self::Watch(keys) => {
                 keys.iter().for_each(|key| _ = draft.get(key));
                 Ok(draft.keyspace.version.into())
@@ -102,7 +105,7 @@ impl Step {
     }
 }
 
-/// As in Redis, a command that fails does not stop the others. Going over one of our own limits undoes them all.
+/// As in Redis, a command that fails does not stop the others. Going beyond the permit or one of our own limits undoes them all.
 fn transaction(draft: &mut Draft, mut sandbox: Option<&mut Sandbox>, watches: &[Watch], all: &[Vec<Blob>]) -> Answer {
     for Watch(db, key, version) in watches {
         draft.get_in(*db, key);
@@ -119,7 +122,9 @@ fn transaction(draft: &mut Draft, mut sandbox: Option<&mut Sandbox>, watches: &[
     let (mut replies, mut bytes) = (Vec::with_capacity(all.len()), 0);
     for words in all {
         let reply = match commands::run(draft, sandbox.as_deref_mut(), words) {
-            Err(refusal) if refusal.0.starts_with(&*TOO_MANY_EFFECTS.0) => return Err(refusal),
+            Err(refusal) if refusal.0.starts_with(&*TOO_MANY_EFFECTS.0) || refusal.0 == DENIED.0 => {
+                return Err(refusal);
+            }
             answer => Reply::from(answer),
         };
         sandbox.iter().try_for_each(|sandbox| sandbox.check_clock())?;
@@ -150,11 +155,13 @@ fn take_turn(draft: &mut Draft, steps: &[Step], mut run: impl FnMut(&mut Draft, 
 
 /// On the leader. At least one step runs.
 pub fn write(draft: &mut Draft, sandbox: &mut Sandbox, request: &Request, now_ms: u64) -> Vec<Reply> {
+    draft.permit = request.permit.clone();
     take_turn(draft, &request.steps, |draft, step| Some(step.run(draft, Some(sandbox), request.db, now_ms)))
 }
 
 /// On any member. It stops at a write, and at a key that seems to have expired, which is for the leader to decide.
-pub fn read(draft: &mut Draft, db: Db, steps: &[Step], now_ms: u64) -> Vec<Reply> {
+pub fn read(draft: &mut Draft, db: Db, steps: &[Step], permit: &Permit, now_ms: u64) -> Vec<Reply> {
+    draft.permit = permit.clone();
     let mark = draft.mark();
     take_turn(draft, steps, |draft, step| {
         step.is_read().then(|| step.run(draft, None, db, now_ms)).filter(|_| !draft.has_effects_since(mark))

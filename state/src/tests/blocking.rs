@@ -88,11 +88,11 @@ async fn a_blocked_reader_needs_no_quorum_unless_its_member_is_behind_what_it_sa
     let steps = [Step::Command(["XREAD", "BLOCK", "0", "STREAMS", "topic", "0"].map(Blob::new).into())];
     let seen = store.machine.current().version;
     world.isolated.lock().insert(members[follower].node);
-    let replies = store.run_again(Db(0), &steps, seen).now_or_never().expect("it waited").unwrap();
+    let replies = store.run_again(Db(0), &steps, &crate::Permit::ALL, seen).now_or_never().expect("it waited").unwrap();
     assert!(matches!(replies[..], [Reply::Keyed(_)]), "{replies:?}");
 
     writer.expect("DEL topic => 1").await;
-    let mut behind = Box::pin(store.run_again(Db(0), &steps, seen + 1));
+    let mut behind = Box::pin(store.run_again(Db(0), &steps, &crate::Permit::ALL, seen + 1));
     assert!((&mut behind).now_or_never().is_none(), "it read a deleted entry");
     world.isolated.lock().clear();
     assert!(matches!(&behind.await.unwrap()[..], [Reply::Wait(wait)] if wait.version == seen + 1));

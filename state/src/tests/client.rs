@@ -3,15 +3,22 @@
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
 use super::*;
-use crate::resp::{self, Gate};
+use crate::{
+    Permit,
+    resp::{self, Gate},
+};
 
 static LAST_ID: AtomicU64 = AtomicU64::new(0);
 
 struct Password(&'static str);
 
 impl Gate for Password {
-    async fn admits(&self, user: &str, password: &str) -> Result<bool> {
+    async fn admits(&mut self, user: &str, password: &str) -> Result<bool> {
         Ok(user == "default" && password == self.0)
+    }
+
+    fn permit(&mut self) -> Option<Permit> {
+        Some(Permit::ALL)
     }
 }
 

@@ -7,7 +7,7 @@ mod mapping; // From a file's columns to the table's.
 use std::{mem, pin::pin, sync::Arc};
 
 use futures::TryStreamExt;
-use hearth_catalog::Catalog;
+use hearth_catalog::{Catalog, Need, Privilege};
 use hearth_formats::{Chunk, Depth, File, Note, Origin};
 use hearth_query::{
     plan::ResultColumn,
@@ -81,25 +81,43 @@ impl Run {
         outcome
     }
 
-    /// The table to add rows to, or `None` if one is to be made.
+    /// The table to add rows to, or `None` if one is to be made. It refuses what the user may not do.
     fn load_target(&self, catalog: &Catalog, request: &LoadRequest) -> Result<Option<Arc<TableDef>>> {
         let database = self.database(&request.database)?;
-        match (catalog.table(database, &request.table), request.if_exists) {
-            (Ok(table), IfExists::Append) => Ok(Some(table.def.clone())),
-            (Ok(_), IfExists::Replace) => Ok(None),
-            (Err(error), _) if !request.creates => Err(error),
-            _ => catalog.check_name_is_free(database, &request.table).map(|()| None),
+        let require = |privilege| self.require(Need::Table(privilege, database, &request.table));
+        let table = match (catalog.table(database, &request.table), request.if_exists) {
+            (Ok(table), IfExists::Append) => &table.def,
+            (Ok(_), IfExists::Replace) => {
+                return require(Privilege::Create).and(require(Privilege::Drop)).map(|()| None);
+            }
+            (Err(error), _) if !request.creates => return Err(error),
+            // A table that is made meanwhile would be replaced.
+            (_, IfExists::Replace) if let Err(denial) = require(Privilege::Drop) => return Err(denial),
+            _ => {
+                return require(Privilege::Create)
+                    .and(catalog.check_name_is_free(database, &request.table))
+                    .map(|()| None);
+            }
+        };
+        let deletes = Mapping::new(request, table)?.deletes();
+        if deletes {
+            require(Privilege::Delete)?;
         }
+        let replaces = request.merge != Merge::Delete && (deletes || request.update != Update::AsTheKeySays);
+        if replaces && table.model == KeyModel::Primary {
+            require(Privilege::Update)?;
+        }
+        Ok(Some(table.clone()))
     }
 
     async fn load_and_commit(&mut self, request: &LoadRequest, files: LoadFiles, tally: &mut Tally) -> Result<Version> {
         let (node, catalog) = (self.node.clone(), self.node.snapshot().await?);
         let label = request.label.clone().map(|text| label(self.database(&request.database)?, text)).transpose()?;
+        self.require(Need::Table(Privilege::Insert, self.database(&request.database)?, &request.table))?;
         label.iter().try_for_each(|label| catalog.check_label(label))?;
-        match self.load_target(&catalog, request)? {
-            Some(table) => Mapping::new(request, &table).map(drop)?,
+        if self.load_target(&catalog, request)?.is_none() {
             // As any DDL does.
-            None => self.commit().await?,
+            self.commit().await?;
         }
         drop(catalog);
         let files = in_time(request, files).await?;

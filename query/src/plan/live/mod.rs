@@ -14,7 +14,7 @@ use datafusion::{
     logical_expr::{BinaryExpr, Expr, Operator, TableProviderFilterPushDown, TableType},
     physical_plan::ExecutionPlan,
 };
-use hearth_state::{Blob, Key, Live};
+use hearth_state::{Blob, Key, Live, Permit};
 use hearth_types::{Error, Result, TableDef, limits::STRING_BYTES_MAX};
 
 pub use self::hashes::{StateTable, field_values};
@@ -29,7 +29,8 @@ const SCAN_BYTES_MAX: usize = 1 << 30;
 
 enum Source {
     Table(StateTable),
-    View(&'static KeyView),
+    /// It shows only the keys that the user may read.
+    View(&'static KeyView, Permit),
 }
 
 pub(super) struct LiveRead {
@@ -42,15 +43,17 @@ impl LiveRead {
         StateTable::of(def).map(|table| Self { source: Source::Table(table), live })
     }
 
-    pub fn view(database: &str, name: &str, live: Live) -> Option<Self> {
-        KeyView::named(name).filter(|_| database == DATABASE).map(|view| Self { source: Source::View(view), live })
+    pub fn view(database: &str, name: &str, live: Live, permit: Permit) -> Option<Self> {
+        KeyView::named(name)
+            .filter(|_| database == DATABASE)
+            .map(|view| Self { source: Source::View(view, permit), live })
     }
 
     /// The only keys whose rows can pass a filter, if it names them.
     fn keys_in(&self, filter: &Expr) -> Option<Vec<Blob>> {
         let (column, prefix) = match &self.source {
             Source::Table(table) => (table.key_column().name.to_lowercase(), table.prefix()),
-            Source::View(_) => ("key".into(), ""),
+            Source::View(..) => ("key".into(), ""),
         };
         let is_key = |expr: &Expr| matches!(expr, Expr::Column(named) if named.name == column);
         let key = |expr: &Expr| {
@@ -86,7 +89,7 @@ impl LiveRead {
                 let rows = keys.filter(|key| table.has(*key)).take(limit);
                 in_batches(rows, |key| table.bytes(*key, columns), |keys| table.rows(keys, columns))
             }
-            Source::View(view) => view.rows(keys, columns, limit),
+            Source::View(view, permit) => view.rows(keys.filter(|key| permit.reads(key.name)), columns, limit),
         }
     }
 }
@@ -123,7 +126,7 @@ impl TableProvider for LiveRead {
     fn schema(&self) -> SchemaRef {
         match &self.source {
             Source::Table(table) => table.def.schema(),
-            Source::View(view) => view.schema(),
+            Source::View(view, _) => view.schema(),
         }
     }
 
