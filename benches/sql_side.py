@@ -124,6 +124,6 @@ def read_ports(process: subprocess.Popen[str]) -> dict[str, int]:
         protocol, found, port = line.strip().partition(f": {HOST}:")
         if found:
             ports[protocol] = int(port)
-        if {"mysql", "http", "flight"} <= ports.keys():
+        if {"mysql", "http", "flight", "redis"} <= ports.keys():
             return ports
     raise RuntimeError(f"the server ended with status {process.wait()}")

@@ -16,7 +16,7 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
-use hearth_types::{Error, Result};
+use hearth_types::{Error, Result, system};
 use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
 
 /// A longer range is mapped, not put on the heap.
@@ -223,6 +223,7 @@ impl Spool {
             Some(file) => file,
             none => none.insert(tempfile::tempfile_in(&self.dir).map_err(no_room)?),
         };
+        system::check_room(file, self.pending.len() as u64, system::Reserve::Whole).map_err(no_room)?;
         file.write_all(&self.pending).map(|()| self.pending.clear()).map_err(no_room)
     }
 

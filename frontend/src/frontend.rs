@@ -23,9 +23,10 @@ use tokio::{
 };
 
 use crate::{
-    FrontendOptions, cluster, maintenance,
+    FrontendOptions,
+    backpressure::Backpressure,
+    cluster, maintenance,
     node::{Node, Phase},
-    variables::Settings,
 };
 
 const TEMPLATES_MAX: usize = 1024;
@@ -59,7 +60,8 @@ impl Frontend {
             lookups: Cache::new(TEMPLATES_MAX),
             buckets: Buckets::new(options.data_dir.clone()),
             ids: Default::default(),
-            globals: Mutex::new(Settings::new(&options)),
+            globals: Mutex::new(options.default_settings()),
+            backpressure: Backpressure::new(&options)?,
             large_writes: Semaphore::new(LARGE_WRITES_MAX),
             readers: Arc::new(Semaphore::new(LARGE_WRITES_MAX)),
             locks: Default::default(),

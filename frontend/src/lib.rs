@@ -2,6 +2,7 @@
 //! backends flush, compact, index, copy and delete. It reaches data only through [`hearth_rpc::Backend`].
 
 mod auth;
+mod backpressure;
 mod backup;
 mod cluster;
 mod frontend;

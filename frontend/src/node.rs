@@ -14,7 +14,8 @@ use quick_cache::sync::Cache;
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
-    FrontendOptions, maintenance::TableLocks, processes::Processes, throttle::Throttle, variables::Settings, write::Ids,
+    FrontendOptions, backpressure::Backpressure, maintenance::TableLocks, processes::Processes, throttle::Throttle,
+    variables::Settings, write::Ids,
 };
 
 pub(crate) struct Node {
@@ -33,6 +34,7 @@ pub(crate) struct Node {
     pub ids: Ids,
     /// What SET GLOBAL has changed since the start.
     pub globals: Mutex<Settings>,
+    pub backpressure: Backpressure,
     /// Each large write holds one while it buffers rows.
     pub large_writes: Semaphore,
     /// Each load holds one while it reads its files.

@@ -4,6 +4,8 @@ use std::{num::NonZero, path::PathBuf, thread, time::Duration};
 
 use hearth_formats::Places;
 
+use crate::variables::Settings;
+
 #[derive(Clone)]
 pub struct FrontendOptions {
     /// Applied only while root has no password.
@@ -15,6 +17,8 @@ pub struct FrontendOptions {
     /// Where the default resource is.
     pub data_dir: Option<PathBuf>,
     pub query_memory_bytes: u64,
+    /// What `max_execution_time` starts as.
+    pub query_time_max: Option<Duration>,
     pub vector_cache_size: u64,
     pub state_memory_bytes: u64,
     pub script_time_max: Duration,
@@ -47,6 +51,14 @@ pub struct FrontendOptions {
     pub lake_grace: Duration,
 }
 
+impl FrontendOptions {
+    pub(crate) fn default_settings(&self) -> Settings {
+        let mut settings = Settings::new(self);
+        settings.query_time_max = self.query_time_max;
+        settings
+    }
+}
+
 impl Default for FrontendOptions {
     fn default() -> Self {
         Self {
@@ -56,6 +68,7 @@ impl Default for FrontendOptions {
             places: Places { files_dir: None, spool_dir: std::env::temp_dir() },
             data_dir: None,
             query_memory_bytes: 4 << 30,
+            query_time_max: None,
             vector_cache_size: 4 << 30,
             state_memory_bytes: 1 << 30,
             script_time_max: Duration::from_secs(1),

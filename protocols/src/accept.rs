@@ -1,9 +1,9 @@
 //! The accept loop that every port shares: one task for each connection, and a bound on their number.
 
-use std::{convert::Infallible, io::Write, net::IpAddr, time::Duration};
+use std::{convert::Infallible, io::Write, mem, net::IpAddr, time::Duration};
 
 use hearth_rpc::tls::Tls;
-use hearth_types::{Code, Error};
+use hearth_types::{Code, Error, system};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -35,7 +35,8 @@ impl Peer {
     }
 }
 
-/// Serves each connection with `serve`. One past `connections_max` is sent `refusal` and closed.
+/// Serves each connection with `serve`. One past `connections_max` is sent `refusal` and closed. So is one that would
+/// take the last descriptors: a log that cannot open its next file stops the node.
 pub async fn accept<F>(
     listener: Listener,
     connections_max: usize,
@@ -45,7 +46,7 @@ pub async fn accept<F>(
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    let mut connections = JoinSet::new();
+    let (mut connections, mut has_warned) = (JoinSet::new(), false);
     loop {
         let (socket, from) = match listener.socket.accept().await {
             Ok(accepted) => accepted,
@@ -57,7 +58,11 @@ where
             }
         };
         while connections.try_join_next().is_some() {}
-        if connections.len() >= connections_max {
+        let lacks_descriptors = system::is_among_last_descriptors(&socket);
+        if lacks_descriptors && !mem::replace(&mut has_warned, true) {
+            tracing::warn!("refusing connections, since descriptors are running out: raise `ulimit -n`");
+        }
+        if connections.len() >= connections_max || lacks_descriptors {
             // A new socket's buffer has room for this, so the write does not wait.
             let _ = socket.into_std().and_then(|mut socket| socket.write_all(refusal));
             continue;

@@ -53,7 +53,12 @@ pub fn stamp(headers: &mut HeaderMap, from: IpAddr, is_secure: bool) {
 /// A session for a request with Basic authentication.
 pub async fn login(frontend: &Arc<Frontend>, headers: &HeaderMap) -> Result<Session> {
     let Credentials::Basic { user, password } = credentials(headers)? else { return Err(not_basic()) };
+    login_as(frontend, headers, &user, &password).await
+}
+
+/// The headers say only where the request came from, for slowing failed logins.
+pub async fn login_as(frontend: &Arc<Frontend>, headers: &HeaderMap, user: &str, password: &str) -> Result<Session> {
     let from = headers.get(PEER).and_then(|from| from.to_str().ok()?.parse().ok());
     let from = from.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
-    frontend.login_from(from, frontend.next_connection_id(), &user, Credential::Plain(&password)).await
+    frontend.login_from(from, frontend.next_connection_id(), user, Credential::Plain(password)).await
 }

@@ -1,6 +1,6 @@
 //! Errors crossing into and out of DataFusion.
 
-use std::fmt;
+use std::{fmt, io};
 
 use arrow::error::ArrowError;
 use datafusion::{common::SchemaError, error::DataFusionError, sql::sqlparser::parser::ParserError};
@@ -87,13 +87,20 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
             ArrowError::ArithmeticOverflow(_) => {
                 Error::coded(Code::VALUE_OUT_OF_RANGE, "DECIMAL value is out of range")
             }
+            ArrowError::IoError(_, why) => cannot_spill(why),
             other => Error::invalid(other),
         },
-        DataFusionError::ResourcesExhausted(why) => {
-            Error::unavailable(format_args!("The query needs more memory than --memory-limit allows: {why}"))
-        }
+        DataFusionError::ResourcesExhausted(why) => Error::out_of_memory(why),
+        DataFusionError::IoError(why) => cannot_spill(why),
         other => Error::internal(other.strip_backtrace()),
     }
+}
+
+/// DataFusion does no other I/O here. Its limit on spills is the room that the disk has.
+fn cannot_spill(error: &io::Error) -> Error {
+    let is_full = error.to_string().contains("max_temp_directory_size");
+    let why: &dyn fmt::Display = if is_full { &"the disk is nearly full" } else { error };
+    Error::unavailable(format_args!("The query cannot spill: {why}"))
 }
 
 pub(crate) fn syntax(error: ParserError) -> Error {

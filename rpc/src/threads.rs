@@ -13,7 +13,7 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use hearth_types::{Error, Result, thread::detach};
+use hearth_types::{Error, Result, system, thread::detach};
 use tokio::{
     runtime::{Builder, Handle, Runtime},
     sync::mpsc,
@@ -62,9 +62,16 @@ impl<T> From<JoinHandle<T>> for Task<T> {
 
 impl Threads {
     pub fn start() -> Result<Self> {
-        let runtime =
-            Builder::new_multi_thread().thread_name("query").thread_stack_size(STACK_BYTES).enable_time().build()?;
-        Ok(Self(Arc::new(OwnedRuntime::new(runtime))))
+        Self::build(Builder::new_multi_thread().thread_name("query"))
+    }
+
+    /// For long work. They leave their cores to any other thread that has something to do.
+    pub fn start_yielding() -> Result<Self> {
+        Self::build(Builder::new_multi_thread().thread_name("long-query").on_thread_start(system::give_way))
+    }
+
+    fn build(builder: &mut Builder) -> Result<Self> {
+        Ok(Self(Arc::new(OwnedRuntime::new(builder.thread_stack_size(STACK_BYTES).enable_time().build()?))))
     }
 
     pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Task<T> {

@@ -32,6 +32,7 @@ pub fn run() -> Result<()> {
         advertise: None,
         join: None,
         cluster_secret: Some(password.clone()),
+        engine: Default::default(),
         tls: None,
         trust: None,
         disk_cache_bytes: 1 << 30,

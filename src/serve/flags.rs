@@ -3,7 +3,7 @@
 use std::{
     env, fs,
     net::IpAddr,
-    num::{NonZeroU32, NonZeroUsize},
+    num::{NonZeroU16, NonZeroU32, NonZeroUsize},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -11,6 +11,7 @@ use std::{
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 use hearth_formats::Places;
 use hearth_frontend::FrontendOptions;
+use hearth_query::plan::EngineOptions;
 use hearth_rpc::{
     net::Roles,
     tls::{Tls, Trust},
@@ -22,6 +23,7 @@ use super::{
     Settings,
     address::{self, RPC_PORT_DEFAULT},
     memory::{self, Budget},
+    node::SPILL_DIR,
     tuning,
 };
 
@@ -75,7 +77,7 @@ pub struct Flags {
     /// Whether clients and nodes may do without TLS
     #[arg(long, env = "HEARTH_TLS", value_name = "MODE", default_value = "optional")]
     tls: TlsMode,
-    /// For queries and caches together, such as 2GiB [default: 80% of the machine or cgroup]
+    /// For the whole process, such as 2GiB [default: 80% of the machine or cgroup]
     #[arg(long, env = "HEARTH_MEMORY_LIMIT", value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
     /// The part of the memory limit that holds vector indexes [default: a quarter]
@@ -84,9 +86,18 @@ pub struct Flags {
     /// The disk that a backend may use to cache warm rows
     #[arg(long, env = "HEARTH_DISK_CACHE_SIZE", value_name = "SIZE", value_parser = parse_size, default_value = "10GiB")]
     disk_cache_size: u64,
-    /// For session state, beside the memory limit; writes beyond it are refused [default: a quarter of that limit]
+    /// For session state; writes beyond it are refused [default: a quarter of the memory limit]
     #[arg(long, env = "HEARTH_STATE_MEMORY_LIMIT", value_name = "SIZE", value_parser = parse_size)]
     state_memory_limit: Option<u64>,
+    /// How long a query may run, unless its session sets query_timeout; 0 is for ever
+    #[arg(long, env = "HEARTH_QUERY_TIMEOUT", value_name = "SECONDS", default_value_t = 0)]
+    query_timeout: u32,
+    /// Long queries that a frontend runs at once [default: the cores, from 4 to 16]
+    #[arg(long, env = "HEARTH_MAX_RUNNING_QUERIES", value_name = "COUNT")]
+    max_running_queries: Option<NonZeroU16>,
+    /// Long queries that may wait for their turn; more are refused [default: 256]
+    #[arg(long, env = "HEARTH_MAX_QUEUED_QUERIES", value_name = "COUNT")]
+    max_queued_queries: Option<u16>,
     /// How long a Lua script or a MULTI block may run before it is rolled back
     #[arg(long, env = "HEARTH_SCRIPT_TIME_LIMIT_MS", value_name = "MS", default_value = "1000")]
     script_time_limit_ms: NonZeroU32,
@@ -136,8 +147,13 @@ impl Flags {
             places: places(&self.data_dir, self.files_dir)?,
             state_memory_bytes: self.state_memory_limit.unwrap_or(memory_limit / 4),
             script_time_max: Duration::from_millis(self.script_time_limit_ms.get().into()),
+            query_time_max: (self.query_timeout > 0).then(|| Duration::from_secs(self.query_timeout.into())),
             ..FrontendOptions::default()
         };
+        frontend.tails_bytes_max = frontend.tails_bytes_max.min(memory_limit / 16);
+        let mut engine = EngineOptions::default();
+        engine.running_max = self.max_running_queries.map_or(engine.running_max, |count| count.get().into());
+        engine.queued_max = self.max_queued_queries.map_or(engine.queued_max, usize::from);
         if let Some(threads) = self.vector_index_build_parallelism {
             frontend.vector_index_build_parallelism = threads.get();
         }
@@ -146,6 +162,7 @@ impl Flags {
         Ok(Settings {
             roles,
             frontend,
+            engine,
             cluster_secret: secret("cluster secret", self.cluster_secret_file.as_deref(), "HEARTH_CLUSTER_SECRET")?,
             join: join.transpose().map_err(|error| error.context("--join"))?,
             tls,
@@ -169,7 +186,9 @@ fn places(data_dir: &Path, files_dir: Option<PathBuf>) -> Result<Places> {
     let (data, files) = (real(data_dir)?, real(&files_dir.unwrap_or_else(|| data_dir.join("files")))?);
     // SQL could otherwise write among the server's own files.
     if data.starts_with(&files)
-        || ["catalog", "data", "state", CACHE_DIR, OWN_FOLDER].iter().any(|own| files.starts_with(data.join(own)))
+        || ["catalog", "data", "state", CACHE_DIR, OWN_FOLDER, SPILL_DIR]
+            .iter()
+            .any(|own| files.starts_with(data.join(own)))
     {
         return Err(Error::invalid("--files-dir cannot hold the data directory, or be one of its own folders"));
     }

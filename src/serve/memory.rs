@@ -29,9 +29,22 @@ impl Budget {
         Ok(Self { query_bytes: rest - rest / 3, data_cache_bytes: rest / 3, vector_cache_bytes })
     }
 
+    pub fn limit_bytes(&self) -> u64 {
+        self.query_bytes + self.data_cache_bytes + self.vector_cache_bytes
+    }
+
     pub fn for_this_machine() -> Result<Self> {
         Self::split(default_limit(), None)
     }
+}
+
+/// mimalloc keeps what has been freed for a second, and on an idle thread for ever.
+pub fn release() {
+    unsafe extern "C" {
+        fn mi_collect(force: bool);
+    }
+    // SAFETY: it is part of the global allocator's library, and may be called on any thread at any time.
+    unsafe { mi_collect(true) }
 }
 
 /// 80% of the machine's memory, or of the tightest cgroup around this process.

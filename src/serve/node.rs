@@ -14,7 +14,7 @@ use futures::FutureExt;
 use hearth_backend::{BackendOptions, LocalBackend};
 use hearth_frontend::{Frontend, FrontendOptions};
 use hearth_protocols::{Listener, flight, http, mysql, resp};
-use hearth_query::plan::Engine;
+use hearth_query::plan::{Engine, EngineOptions};
 use hearth_rpc::{
     Backend, BackendSettings, Backends, PeerFiles, Threads,
     net::{Network, NetworkOptions, Roles, Routes, Server},
@@ -30,6 +30,7 @@ use tokio::{
 
 use super::{Budget, address};
 
+pub const SPILL_DIR: &str = "spill";
 /// A pool that opens all its connections at once must not find the queue full.
 const BACKLOG: u32 = 1_024;
 /// What is still running after this is cancelled.
@@ -51,8 +52,9 @@ pub struct Settings {
     pub rpc_port: u16,
     pub memory: Budget,
     pub disk_cache_bytes: u64,
-    /// Its memory settings are taken from the budget.
+    /// The memory settings of these two are taken from the budget.
     pub frontend: FrontendOptions,
+    pub engine: EngineOptions,
 }
 
 pub struct Node {
@@ -110,7 +112,14 @@ impl Node {
             .backend
             .then(|| open_backend(&disk, &network, &memory, settings.disk_cache_bytes, &options))
             .transpose()?;
-        let engine = Engine::new(Arc::new(Backends::new(network.clone(), backend)), memory.query_bytes as usize)?;
+        let engine = EngineOptions {
+            query_bytes: memory.query_bytes,
+            process_bytes: memory.limit_bytes(),
+            release_memory: super::memory::release,
+            spill_dir: Some(settings.data_dir.join(SPILL_DIR)),
+            ..settings.engine
+        };
+        let engine = Engine::new(Arc::new(Backends::new(network.clone(), backend)), engine)?;
         let (threads, mut routes) = (Threads::start()?, Routes::default());
         if roles.backend {
             engine.serve_backend(&mut routes, threads.clone(), tail_cache_bytes(&memory));

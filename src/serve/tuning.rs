@@ -10,6 +10,7 @@ pub fn apply(tuning: &str, options: &mut FrontendOptions) -> Result<()> {
     let mut sizes = [
         ("inline_bytes", &mut options.inline_bytes_max, 16 << 20),
         ("flush_bytes", &mut options.flush_bytes, 64 << 20),
+        ("tails_bytes", &mut options.tails_bytes_max, 1 << 30),
         ("snapshot_log_bytes", &mut options.snapshot_log_bytes, 1 << 40),
         ("index_rows", &mut options.index_rows_min, 1 << 40),
     ];

@@ -1,4 +1,4 @@
-//! The fixed limits. `docs/state.md` says what happens at each.
+//! The fixed limits. `docs/limits.md` says what happens at each.
 
 pub const DATABASES: usize = 16;
 pub const KEY_BYTES_MAX: usize = 64 << 10;

@@ -57,7 +57,7 @@ impl Node {
         let shared: Arc<dyn Disk> = Arc::new(disk.clone());
         let network = Network::open(shared.clone(), NetworkOptions::default()).await?;
         let backend = Arc::new(LocalBackend::open(shared.clone(), BackendOptions::default())?);
-        let engine = Engine::new(Arc::new(Backends::new(network, Some(backend.clone()))), 1 << 30)?;
+        let engine = Engine::new(Arc::new(Backends::new(network, Some(backend.clone()))), Default::default())?;
         let frontend = Frontend::open(shared, engine, Threads::start()?, options).await?;
         Ok(Self { disk: disk.clone(), frontend, backend })
     }

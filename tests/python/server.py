@@ -102,7 +102,8 @@ class Cluster(Frontend):
 
 
 class Server(Frontend):
-    def __init__(self, directory, password="", flags=(), environment=()):
+    def __init__(self, directory, password="", flags=(), environment=(), launcher=()):
+        self.launcher = launcher
         self.environment = dict(environment)
         self.password = password
         self.flags = flags
@@ -111,7 +112,17 @@ class Server(Frontend):
         self.log = directory / "log"
 
     def __enter__(self):
-        command = [BINARY, "serve", "--data-dir", self.data_dir, "--mysql-port", "0", "--http-port", "0"]
+        command = [
+            *self.launcher,
+            BINARY,
+            "serve",
+            "--data-dir",
+            self.data_dir,
+            "--mysql-port",
+            "0",
+            "--http-port",
+            "0",
+        ]
         command += ["--flight-port", "0", "--redis-port", "0", "--rpc-port", "0", *self.flags]
         environment = {**ENVIRONMENT, **self.environment, "HEARTH_ROOT_PASSWORD": self.password}
         with self.log.open("w") as log:

@@ -72,8 +72,8 @@ def test_a_reset_connection_keeps_its_user(user):
 def test_guesses_take_turns_and_hold_up_no_other_user(server, sql, user):
     def guess(number):
         with pytest.raises(pymysql.MySQLError) as raised:
-            User(server, f"{user.name}_guessed", f"guess {number}").connect()
-        user.connect().close()
+            User(server, f"{user.name}_guessed", f"guess {number}").connect(ssl_disabled=True)
+        user.connect(ssl_disabled=True).close()
         return raised.value.args[0]
 
     with ThreadPoolExecutor(64) as threads:

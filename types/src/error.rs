@@ -34,6 +34,7 @@ impl Code {
     pub const DROP_UNKNOWN_DATABASE: Code = Code(1008);
     /// Not 1062: a client takes this one for success.
     pub const LABEL_EXISTS: Code = Code(1022);
+    pub const OUT_OF_MEMORY: Code = Code(1037);
     pub const TOO_MANY_CONNECTIONS: Code = Code(1040);
     pub const BAD_HANDSHAKE: Code = Code(1043);
     pub const DATABASE_DENIED: Code = Code(1044);
@@ -96,6 +97,7 @@ impl Code {
     pub const WRONG_TEMPORAL: Code = Code(1525);
     pub const NO_PARTITION: Code = Code(1526);
     pub const PARAMETER_COUNT: Code = Code(1582);
+    pub const SERVER_BUSY: Code = Code(1637);
     pub const VALUE_OUT_OF_RANGE: Code = Code(1690);
     pub const READ_ONLY_TRANSACTION: Code = Code(1792);
     pub const TIMEOUT: Code = Code(3024);
@@ -183,6 +185,11 @@ impl Error {
     /// Another node did not answer. Its replicas may.
     pub fn node_lost(message: impl fmt::Display) -> Self {
         Self { code: Code::NODE_LOST, ..Self::unavailable(message) }
+    }
+
+    pub fn out_of_memory(cause: impl fmt::Display) -> Self {
+        let message = format_args!("The query needs more memory than --memory-limit allows: {cause}");
+        Self { code: Code::OUT_OF_MEMORY, ..Self::unavailable(message) }
     }
 
     pub fn shutting_down() -> Self {

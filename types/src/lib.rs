@@ -14,6 +14,7 @@ mod message;
 mod partition;
 mod schema;
 mod size;
+pub mod system;
 mod table;
 mod tablet;
 pub mod thread;

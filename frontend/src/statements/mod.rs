@@ -75,6 +75,11 @@ fn writes(statement: &Statement) -> bool {
         )
 }
 
+fn is_query(statement: &Statement) -> bool {
+    use Statement::*;
+    matches!(statement, Query(_) | Explain { .. } | SelectInto { .. } | Outfile { .. } | Do(_))
+}
+
 /// Drivers and pools send `SELECT 1` and `SELECT @@x` at any time, and those must not pin a snapshot.
 fn names_a_table(query: &ast::Query) -> bool {
     ast::visit_relations(query, |_| ControlFlow::Break(())).is_break()
@@ -86,6 +91,8 @@ impl Run {
     }
 
     pub async fn statement(&mut self, sql: &str) -> Result<Outcome> {
+        let node = self.node.clone();
+        let _room = node.backpressure.room_to_parse(sql).await?;
         let previous = mem::take(&mut self.state.warnings);
         let statement = statement::parse(sql, &mut self.state.warnings)?;
         if matches!(&statement, Statement::Show(show) if show.lists_warnings()) {
@@ -93,7 +100,7 @@ impl Run {
         }
         self.writes = writes(&statement);
         self.check_writable()?;
-        let time_max = self.state.settings.query_time_max.filter(|_| matches!(statement, Statement::Query(_)));
+        let time_max = self.state.settings.query_time_max.filter(|_| is_query(&statement));
         let mut running = self.node.processes.start(&self.state.process, sql, time_max);
         let may_commit = self.writes || matches!(statement, Statement::Control(_));
         let outcome =
@@ -226,6 +233,7 @@ impl Run {
 
     /// The columns that a statement would return, given with NULL for each parameter.
     pub async fn describe(&self, sql: &str) -> Result<Arc<[ResultColumn]>> {
+        let _room = self.node.backpressure.room_to_parse(sql).await?;
         let described = match statement::parse(sql, &mut Vec::new()) {
             Ok(Statement::Query(query)) => self.node.engine.describe(sql, query, &self.scope().await?),
             Ok(Statement::StateEval(_)) => live::reply_columns(),

@@ -14,10 +14,7 @@ use hearth_query::{
 use hearth_types::{Code, Error, Result};
 
 use super::Run;
-use crate::{
-    Outcome, SERVER_VERSION,
-    variables::{Settings, is_server_wide},
-};
+use crate::{Outcome, SERVER_VERSION, variables::is_server_wide};
 
 pub(super) fn text(value: Value) -> String {
     match value {
@@ -43,7 +40,7 @@ impl Run {
             }
             let value = match value {
                 SetValue::Word(word) => word,
-                SetValue::Default if global => text(Settings::new(&self.node.options).get(&name)?),
+                SetValue::Default if global => text(self.node.options.default_settings().get(&name)?),
                 SetValue::Default => text(self.variable(&name, true)?),
                 SetValue::Expr(expr) => {
                     let values = self.node.engine.evaluate(slice::from_ref(&expr), &self.scope().await?).await;

@@ -158,6 +158,7 @@ impl<'a> Buffers<'a> {
     }
 
     pub async fn finish(mut self, dims: Vec<(FieldId, Dims)>) -> Result<Draft> {
+        self.node.backpressure.check_disk(self.bytes)?;
         let options = &self.node.options;
         let is_log_full = self.node.machine.current().tail_bytes >= options.tails_bytes_max
             || self.draft.inline_bytes() + self.bytes > INLINE_STATEMENTS_MAX * options.inline_bytes_max;

@@ -72,7 +72,7 @@ impl From<Error> for Stop {
 
 pub async fn serve(listener: Listener, frontend: Arc<Frontend>) -> Infallible {
     let mut refusal = outbox::Outbox::default();
-    let message = format!("Too many connections: the limit is {CONNECTIONS_MAX}");
+    let message = format!("Too many connections: the limit is {CONNECTIONS_MAX}, or what `ulimit -n` allows");
     refusal.error(&Error::coded(Code::TOO_MANY_CONNECTIONS, message));
     let serve = |socket, peer| connection::serve(socket, peer, frontend.clone());
     accept(listener, CONNECTIONS_MAX, refusal.bytes(), serve).await

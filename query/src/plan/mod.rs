@@ -3,6 +3,7 @@
 //! The steps: rewrite the syntax tree, plan it, settle each distance's metric, run the scalar subqueries, optimise,
 //! let scans beneath a top-k or a range predicate use an index, and last, choose the backends and cut the stages.
 
+mod admission;
 mod assignments;
 mod change;
 mod context;
@@ -14,6 +15,7 @@ mod labels;
 mod leaf;
 mod live;
 mod lookup;
+mod memory;
 mod origin;
 mod prune;
 mod rewrite;
@@ -30,6 +32,7 @@ mod yielding;
 
 use std::sync::{Arc, atomic::AtomicUsize};
 
+pub use admission::EngineOptions;
 use arrow::{
     array::{ArrayRef, RecordBatch},
     datatypes::DataType,
@@ -37,7 +40,7 @@ use arrow::{
 pub use change::{ChangeQuery, OnDuplicate};
 use chrono::{DateTime, Utc};
 use datafusion::{
-    execution::{SessionState, SessionStateBuilder, TaskContext, runtime_env::RuntimeEnvBuilder},
+    execution::{SessionState, SessionStateBuilder, TaskContext},
     logical_expr::LogicalPlan,
     optimizer::OptimizerContext,
     prelude::SessionConfig,
@@ -60,6 +63,7 @@ pub use template::Template;
 pub use variables::{INFORMATION_SCHEMA, Value, Variables};
 
 use self::{
+    admission::Admission,
     context::Context,
     distributed::Spread,
     labels::{Label, Labels},
@@ -122,6 +126,7 @@ pub struct Engine {
     state: Arc<SessionState>,
     task: Arc<TaskContext>,
     pub backends: Arc<Backends>,
+    admission: Arc<Admission>,
     spread: Arc<Mutex<Option<Arc<Spread>>>>,
 }
 
@@ -139,20 +144,23 @@ pub struct Planned {
 const EXPRESSIONS_PER_QUERY: usize = 256;
 
 impl Engine {
-    pub fn new(backends: Arc<Backends>, memory_bytes: usize) -> Result<Self> {
-        let runtime =
-            RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, 1.0).build_arc().map_err(from_datafusion)?;
+    pub fn new(backends: Arc<Backends>, options: EngineOptions) -> Result<Self> {
         let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+        // Each partition of a sort keeps this much for its merge, even one of three rows.
+        let merge_bytes = options.query_bytes as usize / (64 * config.target_partitions());
+        let execution = &mut config.options_mut().execution;
+        execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(merge_bytes);
+        let admission = Arc::new(Admission::new(options, config.target_partitions())?);
         // It compares fields' metadata too, and the mark of JSON means nothing once a plan is made.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         let mut state = SessionStateBuilder::new()
             .with_config(config)
-            .with_runtime_env(runtime)
+            .with_runtime_env(admission.runtime.clone())
             .with_default_features()
             .with_physical_optimizer_rule(Arc::new(yielding::YieldAfterJoins))
             .build();
         functions::register(&mut state).map_err(from_datafusion)?;
-        Ok(Self { task: state.task_ctx(), state: Arc::new(state), backends, spread: Arc::default() })
+        Ok(Self { task: state.task_ctx(), state: Arc::new(state), backends, admission, spread: Arc::default() })
     }
 
     /// `sql` is the text that the query came from, for its labels.

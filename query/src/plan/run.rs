@@ -16,7 +16,7 @@ use hearth_catalog::{Catalog, Role};
 use hearth_rpc::Retry;
 use hearth_types::{Code, Error, ErrorKind, NodeId, Result};
 
-use super::{Batches, Engine, distributed, route};
+use super::{Batches, Engine, admission, distributed, route};
 use crate::from_datafusion;
 
 /// The first rows are held back up to these, so that a short result can always be retried.
@@ -24,6 +24,7 @@ const HELD_BYTES_MAX: usize = 1 << 20;
 const HELD_TIME_MAX: Duration = Duration::from_secs(1);
 
 /// For one run. An `ExecutionPlan` keeps state, and a second run of it would give wrong answers.
+#[derive(Clone)]
 pub(super) struct Physical {
     pub plan: Arc<dyn ExecutionPlan>,
     pub task: Arc<TaskContext>,
@@ -103,15 +104,24 @@ impl Run {
         Ok(())
     }
 
+    fn start(&self) -> Result<Batches> {
+        let (physical, Planner { engine, logical, .. }) = (self.physical.clone(), &self.planner);
+        let is_long = match physical.workers.is_empty() {
+            true => admission::is_long(&physical.plan),
+            false => admission::names_a_large_table(logical),
+        };
+        if is_long { Ok(engine.admission.run(move || physical.execute())) } else { physical.execute() }
+    }
+
     /// Fails rather than end early.
     pub fn execute(mut self) -> Result<Batches> {
         let own = self.planner.engine.backends.network.node();
         if self.planner.catalog.nodes(Role::Backend).eq([own]) {
-            return self.physical.execute();
+            return self.start();
         }
         let started = async move {
             loop {
-                let mut batches = self.physical.execute()?;
+                let mut batches = self.start()?;
                 match first_rows(&mut batches).await {
                     Ok((first, true)) => return Ok::<Batches, Error>(stream::iter(first).map(Ok).boxed()),
                     Ok((first, false)) => {
@@ -131,7 +141,7 @@ impl Run {
 
     /// With `analyze` the query is run, and the lines say what it did.
     pub async fn explain(mut self, analyze: bool) -> Result<Vec<String>> {
-        while analyze && let Err(error) = self.physical.execute()?.try_for_each(async |_| Ok(())).await {
+        while analyze && let Err(error) = self.start()?.try_for_each(async |_| Ok(())).await {
             self.replan_after(error).await?;
         }
         let plan = self.physical.plan.as_ref();

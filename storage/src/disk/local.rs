@@ -5,7 +5,10 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use hearth_types::{Error, Result};
+use hearth_types::{
+    Error, Result,
+    system::{Reserve, check_room},
+};
 
 use super::{Disk, ReadFile, WriteFile, naming};
 
@@ -116,6 +119,9 @@ impl LocalFile {
 
 impl WriteFile for LocalFile {
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        if self.path.split_once('/').is_some_and(|(dir, _)| [crate::files::DIR, crate::CACHE_DIR].contains(&dir)) {
+            self.named(check_room(&self.file, bytes.len() as u64, Reserve::Half))?;
+        }
         self.named(self.file.write_all_at(bytes, offset))
     }
 

@@ -44,8 +44,9 @@ impl Engine {
         let (engine, network) = (self.clone(), self.backends.network.clone());
         let backend = self.backends.get(network.node());
         let service = Arc::new(BackendService::new(backend, network.clone(), self.task.clone(), tail_cache_bytes));
-        service.add_routes(routes, threads.clone());
+        service.add_routes(routes, threads);
 
+        let admission = self.admission.clone();
         let host = Host { service, backends: self.backends.clone() };
         let worker = Worker::from_session_builder(move |mut context: WorkerQueryContext| {
             // Our functions and settings, with the task's own extensions.
@@ -61,8 +62,9 @@ impl Engine {
         let worker = worker.with_runtime_env(self.state.runtime_env().clone()).into_worker_server();
         routes.otherwise(Box::new(move |request| {
             let panics = PANICS.load(Ordering::SeqCst);
-            // What the call spawns then runs on the query threads too.
-            let response = threads.spawn(worker.clone().oneshot(request));
+            // What the call spawns then runs on the threads for long queries too.
+            admission.limit_spills();
+            let response = admission.threads.spawn(worker.clone().oneshot(request));
             response
                 .map(move |response| match response {
                     Ok(Ok(response)) => response.map(|body| failing_after_panic(body, panics)),
