@@ -1,4 +1,4 @@
-//! Starting and stopping a frontend, and letting clients in.
+//! Starting and stopping a frontend.
 
 use std::{
     sync::{
@@ -23,9 +23,10 @@ use tokio::{
 };
 
 use crate::{
-    Credential, FrontendOptions, Session, auth, cluster, maintenance,
+    FrontendOptions,
+    backpressure::Backpressure,
+    cluster, maintenance,
     node::{Node, Phase},
-    variables::Settings,
 };
 
 const TEMPLATES_MAX: usize = 1024;
@@ -59,11 +60,13 @@ impl Frontend {
             lookups: Cache::new(TEMPLATES_MAX),
             buckets: Buckets::new(options.data_dir.clone()),
             ids: Default::default(),
-            globals: Mutex::new(Settings::new(&options)),
+            globals: Mutex::new(options.default_settings()),
+            backpressure: Backpressure::new(&options)?,
             large_writes: Semaphore::new(LARGE_WRITES_MAX),
             readers: Arc::new(Semaphore::new(LARGE_WRITES_MAX)),
             locks: Default::default(),
             tickets: Default::default(),
+            throttle: Default::default(),
             statements: InFlight::default(),
             phase: watch::Sender::new(Phase::CatchingUp),
             processes: Default::default(),
@@ -164,20 +167,6 @@ impl Frontend {
 
     pub fn next_connection_id(&self) -> u32 {
         self.last_connection_id.fetch_add(1, Ordering::Relaxed).wrapping_add(1)
-    }
-
-    pub async fn login(
-        self: &Arc<Self>,
-        connection_id: u32,
-        user: &str,
-        credential: Credential<'_>,
-    ) -> Result<Session> {
-        self.authenticate(user, credential).await.map(|()| Session::new(self.clone(), connection_id, user.into()))
-    }
-
-    pub async fn authenticate(&self, user: &str, credential: Credential<'_>) -> Result<()> {
-        self.caught_up().await?;
-        auth::check(self.node.machine.current().root_password.as_ref(), user, &credential)
     }
 
     /// Deletes, now, the files that nothing needs. It also happens in the background.

@@ -2,11 +2,13 @@
 //! backends flush, compact, index, copy and delete. It reaches data only through [`hearth_rpc::Backend`].
 
 mod auth;
+mod backpressure;
 mod backup;
 mod cluster;
 mod frontend;
 mod job;
 mod load;
+mod login;
 mod maintenance;
 mod metadata;
 mod node;
@@ -16,11 +18,13 @@ mod processes;
 mod search;
 mod session;
 mod statements;
+mod throttle;
 mod variables;
 mod write;
 
 pub use auth::Credential;
 pub use frontend::Frontend;
+pub use hearth_catalog::{Need, Privilege};
 pub use hearth_query::{
     plan::ResultColumn,
     rows::to_texts,
@@ -28,6 +32,7 @@ pub use hearth_query::{
     time_zone,
 };
 pub use load::{IfExists, LISTED_REJECTS_MAX, LoadFiles, LoadReport, LoadRequest, Merge, Tally, Update};
+pub use login::Login;
 pub use metadata::TableInfo;
 pub use options::FrontendOptions;
 pub use session::{Done, Outcome, Prepared, Session};

@@ -4,16 +4,21 @@ use std::{num::NonZero, path::PathBuf, thread, time::Duration};
 
 use hearth_formats::Places;
 
+use crate::variables::Settings;
+
 #[derive(Clone)]
 pub struct FrontendOptions {
     /// Applied only while root has no password.
     pub root_password: Option<String>,
-    /// Clients beyond this machine can connect, so root must have a password.
+    /// Clients beyond this machine can connect, so root must have a password, and no user is let in without one.
     pub needs_root_password: bool,
+    pub offers_tls: bool,
     pub places: Places,
     /// Where the default resource is.
     pub data_dir: Option<PathBuf>,
     pub query_memory_bytes: u64,
+    /// What `max_execution_time` starts as.
+    pub query_time_max: Option<Duration>,
     pub vector_cache_size: u64,
     pub state_memory_bytes: u64,
     pub script_time_max: Duration,
@@ -46,14 +51,24 @@ pub struct FrontendOptions {
     pub lake_grace: Duration,
 }
 
+impl FrontendOptions {
+    pub(crate) fn default_settings(&self) -> Settings {
+        let mut settings = Settings::new(self);
+        settings.query_time_max = self.query_time_max;
+        settings
+    }
+}
+
 impl Default for FrontendOptions {
     fn default() -> Self {
         Self {
             root_password: None,
             needs_root_password: false,
+            offers_tls: false,
             places: Places { files_dir: None, spool_dir: std::env::temp_dir(), faiss: None },
             data_dir: None,
             query_memory_bytes: 4 << 30,
+            query_time_max: None,
             vector_cache_size: 4 << 30,
             state_memory_bytes: 1 << 30,
             script_time_max: Duration::from_secs(1),

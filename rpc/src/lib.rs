@@ -9,6 +9,7 @@ mod read;
 mod remote;
 mod search;
 mod threads;
+pub mod tls;
 
 use std::sync::Arc;
 

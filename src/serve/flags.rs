@@ -3,15 +3,19 @@
 use std::{
     env, fs,
     net::IpAddr,
-    num::{NonZeroU32, NonZeroUsize},
+    num::{NonZeroU16, NonZeroU32, NonZeroUsize},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use clap::{Args, Command, FromArgMatches};
+use clap::{Args, Command, FromArgMatches, ValueEnum};
 use hearth_formats::Places;
 use hearth_frontend::FrontendOptions;
-use hearth_rpc::net::Roles;
+use hearth_query::plan::EngineOptions;
+use hearth_rpc::{
+    net::Roles,
+    tls::{Tls, Trust},
+};
 use hearth_storage::{CACHE_DIR, objects::OWN_FOLDER};
 use hearth_types::{Error, Result, parse_size};
 
@@ -19,6 +23,7 @@ use super::{
     Settings,
     address::{self, RPC_PORT_DEFAULT},
     memory::{self, Budget},
+    node::SPILL_DIR,
     tuning,
 };
 
@@ -60,7 +65,19 @@ pub struct Flags {
     /// Holds the secret by which nodes know each other; or set HEARTH_CLUSTER_SECRET
     #[arg(long, env = "HEARTH_CLUSTER_SECRET_FILE", value_name = "FILE")]
     cluster_secret_file: Option<PathBuf>,
-    /// For queries and caches together, such as 2GiB [default: 80% of the machine or cgroup]
+    /// The certificate, and then its chain, in PEM; with it every port offers TLS
+    #[arg(long, env = "HEARTH_TLS_CERT_FILE", value_name = "FILE")]
+    tls_cert_file: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, env = "HEARTH_TLS_KEY_FILE", value_name = "FILE")]
+    tls_key_file: Option<PathBuf>,
+    /// The authorities of the other nodes' certificates, in PEM; with it calls to them have TLS
+    #[arg(long, env = "HEARTH_TLS_CA_FILE", value_name = "FILE")]
+    tls_ca_file: Option<PathBuf>,
+    /// Whether clients and nodes may do without TLS
+    #[arg(long, env = "HEARTH_TLS", value_name = "MODE", default_value = "optional")]
+    tls: TlsMode,
+    /// For the whole process, such as 2GiB [default: 80% of the machine or cgroup]
     #[arg(long, env = "HEARTH_MEMORY_LIMIT", value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
     /// The part of the memory limit that holds vector indexes [default: a quarter]
@@ -69,9 +86,18 @@ pub struct Flags {
     /// The disk that a backend may use to cache warm rows
     #[arg(long, env = "HEARTH_DISK_CACHE_SIZE", value_name = "SIZE", value_parser = parse_size, default_value = "10GiB")]
     disk_cache_size: u64,
-    /// For session state, beside the memory limit; writes beyond it are refused [default: a quarter of that limit]
+    /// For session state; writes beyond it are refused [default: a quarter of the memory limit]
     #[arg(long, env = "HEARTH_STATE_MEMORY_LIMIT", value_name = "SIZE", value_parser = parse_size)]
     state_memory_limit: Option<u64>,
+    /// How long a query may run, unless its session sets query_timeout; 0 is for ever
+    #[arg(long, env = "HEARTH_QUERY_TIMEOUT", value_name = "SECONDS", default_value_t = 0)]
+    query_timeout: u32,
+    /// Long queries that a frontend runs at once [default: the cores, from 4 to 16]
+    #[arg(long, env = "HEARTH_MAX_RUNNING_QUERIES", value_name = "COUNT")]
+    max_running_queries: Option<NonZeroU16>,
+    /// Long queries that may wait for their turn; more are refused [default: 256]
+    #[arg(long, env = "HEARTH_MAX_QUEUED_QUERIES", value_name = "COUNT")]
+    max_queued_queries: Option<u16>,
     /// How long a Lua script or a MULTI block may run before it is rolled back
     #[arg(long, env = "HEARTH_SCRIPT_TIME_LIMIT_MS", value_name = "MS", default_value = "1000")]
     script_time_limit_ms: NonZeroU32,
@@ -86,6 +112,12 @@ pub struct Flags {
     config: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum TlsMode {
+    Optional,
+    Required,
+}
+
 impl Flags {
     /// Parses the command line again with the config file's values as defaults, so that one parser checks them all.
     pub fn with_config(self) -> Result<Self> {
@@ -98,15 +130,30 @@ impl Flags {
         reparse().map_err(|error| error.context(path.display()))
     }
 
+    fn tls(&self) -> Result<Option<Tls>> {
+        let is_required = self.tls == TlsMode::Required;
+        match (&self.tls_cert_file, &self.tls_key_file) {
+            (Some(chain), Some(key)) => Tls::load(chain, key, is_required).map(Some),
+            (None, None) if !is_required => Ok(None),
+            _ => Err(Error::invalid("TLS needs both --tls-cert-file and --tls-key-file")),
+        }
+    }
+
     pub fn settings(self, roles: Roles) -> Result<Settings> {
+        let (tls, trust) = (self.tls()?, self.tls_ca_file.as_deref().map(Trust::load).transpose()?);
         let memory_limit = self.memory_limit.unwrap_or_else(memory::default_limit);
         let mut frontend = FrontendOptions {
             root_password: secret("root password", self.root_password_file.as_deref(), "HEARTH_ROOT_PASSWORD")?,
             places: places(&self.data_dir, self.files_dir)?,
             state_memory_bytes: self.state_memory_limit.unwrap_or(memory_limit / 4),
             script_time_max: Duration::from_millis(self.script_time_limit_ms.get().into()),
+            query_time_max: (self.query_timeout > 0).then(|| Duration::from_secs(self.query_timeout.into())),
             ..FrontendOptions::default()
         };
+        frontend.tails_bytes_max = frontend.tails_bytes_max.min(memory_limit / 16);
+        let mut engine = EngineOptions::default();
+        engine.running_max = self.max_running_queries.map_or(engine.running_max, |count| count.get().into());
+        engine.queued_max = self.max_queued_queries.map_or(engine.queued_max, usize::from);
         if let Some(threads) = self.vector_index_build_parallelism {
             frontend.vector_index_build_parallelism = threads.get();
         }
@@ -115,8 +162,11 @@ impl Flags {
         Ok(Settings {
             roles,
             frontend,
+            engine,
             cluster_secret: secret("cluster secret", self.cluster_secret_file.as_deref(), "HEARTH_CLUSTER_SECRET")?,
             join: join.transpose().map_err(|error| error.context("--join"))?,
+            tls,
+            trust,
             advertise: self.advertise,
             data_dir: self.data_dir,
             bind: self.bind,
@@ -136,7 +186,9 @@ fn places(data_dir: &Path, files_dir: Option<PathBuf>) -> Result<Places> {
     let (data, files) = (real(data_dir)?, real(&files_dir.unwrap_or_else(|| data_dir.join("files")))?);
     // SQL could otherwise write among the server's own files.
     if data.starts_with(&files)
-        || ["catalog", "data", "state", CACHE_DIR, OWN_FOLDER].iter().any(|own| files.starts_with(data.join(own)))
+        || ["catalog", "data", "state", CACHE_DIR, OWN_FOLDER, SPILL_DIR]
+            .iter()
+            .any(|own| files.starts_with(data.join(own)))
     {
         return Err(Error::invalid("--files-dir cannot hold the data directory, or be one of its own folders"));
     }

@@ -13,11 +13,12 @@ use std::{
 use futures::FutureExt;
 use hearth_backend::{BackendOptions, LocalBackend};
 use hearth_frontend::{Frontend, FrontendOptions};
-use hearth_protocols::{flight, http, mysql, resp};
-use hearth_query::plan::Engine;
+use hearth_protocols::{Listener, flight, http, mysql, resp};
+use hearth_query::plan::{Engine, EngineOptions};
 use hearth_rpc::{
     Backend, BackendSettings, Backends, PeerFiles, Threads,
     net::{Network, NetworkOptions, Roles, Routes, Server},
+    tls::{Tls, Trust},
 };
 use hearth_storage::disk::{Disk, LocalDisk};
 use hearth_types::{Error, Result};
@@ -29,6 +30,7 @@ use tokio::{
 
 use super::{Budget, address};
 
+pub const SPILL_DIR: &str = "spill";
 /// A pool that opens all its connections at once must not find the queue full.
 const BACKLOG: u32 = 1_024;
 /// What is still running after this is cancelled.
@@ -41,6 +43,8 @@ pub struct Settings {
     pub advertise: Option<String>,
     pub join: Option<String>,
     pub cluster_secret: Option<String>,
+    pub tls: Option<Tls>,
+    pub trust: Option<Trust>,
     pub mysql_port: u16,
     pub http_port: u16,
     pub flight_port: u16,
@@ -48,8 +52,9 @@ pub struct Settings {
     pub rpc_port: u16,
     pub memory: Budget,
     pub disk_cache_bytes: u64,
-    /// Its memory settings are taken from the budget.
+    /// The memory settings of these two are taken from the budget.
     pub frontend: FrontendOptions,
+    pub engine: EngineOptions,
 }
 
 pub struct Node {
@@ -91,10 +96,13 @@ impl Node {
             mysql_port: mysql_address.map(|address| address.port()),
             http_port: Some(http_address.port()),
             join: settings.join,
+            tls: settings.tls.clone(),
+            trust: settings.trust,
         };
         let network = Network::open(disk.clone(), options).await?;
         let options = FrontendOptions {
             needs_root_password: is_exposed,
+            offers_tls: settings.tls.is_some(),
             data_dir: Some(std::path::absolute(&settings.data_dir)?),
             query_memory_bytes: memory.query_bytes,
             vector_cache_size: memory.vector_cache_bytes,
@@ -104,7 +112,14 @@ impl Node {
             .backend
             .then(|| open_backend(&disk, &network, &memory, settings.disk_cache_bytes, &options))
             .transpose()?;
-        let engine = Engine::new(Arc::new(Backends::new(network.clone(), backend)), memory.query_bytes as usize)?;
+        let engine = EngineOptions {
+            query_bytes: memory.query_bytes,
+            process_bytes: memory.limit_bytes(),
+            release_memory: super::memory::release,
+            spill_dir: Some(settings.data_dir.join(SPILL_DIR)),
+            ..settings.engine
+        };
+        let engine = Engine::new(Arc::new(Backends::new(network.clone(), backend)), engine)?;
         let (threads, mut routes) = (Threads::start()?, Routes::default());
         if roles.backend {
             engine.serve_backend(&mut routes, threads.clone(), tail_cache_bytes(&memory));
@@ -117,6 +132,8 @@ impl Node {
         let rpc = network.serve(rpc, routes)?;
 
         let mut servers = JoinSet::new();
+        let port = |socket| Listener { socket, tls: settings.tls.clone() };
+        let (mysql, http, flight, redis) = (mysql.map(port), port(http), flight.map(port), redis.map(port));
         if let (Some(frontend), Some(mysql), Some(flight), Some(redis)) = (&frontend, mysql, flight, redis) {
             servers.spawn(resp::serve(redis, frontend.clone())?);
             servers.spawn(flight::serve(flight, frontend.clone()));

@@ -15,6 +15,7 @@ mod partition;
 pub mod recall;
 mod schema;
 mod size;
+pub mod system;
 mod table;
 mod tablet;
 pub mod thread;

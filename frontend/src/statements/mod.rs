@@ -1,6 +1,8 @@
 //! Runs one statement, on the query threads.
 
+mod accounts;
 mod alter;
+mod authorize;
 mod change;
 mod cluster;
 mod create;
@@ -29,7 +31,7 @@ use std::{mem, ops::ControlFlow, sync::Arc, time::Duration};
 use arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
-use hearth_catalog::{Catalog, Table};
+use hearth_catalog::{Catalog, Need, Privilege, Table};
 use hearth_query::{
     plan::{INFORMATION_SCHEMA, Lookup, ResultColumn, Scope},
     statement::{self, Statement, TableName, Warning, Write},
@@ -76,6 +78,11 @@ fn writes(statement: &Statement) -> bool {
         )
 }
 
+fn is_query(statement: &Statement) -> bool {
+    use Statement::*;
+    matches!(statement, Query(_) | Explain { .. } | SelectInto { .. } | Outfile { .. } | Do(_))
+}
+
 /// Drivers and pools send `SELECT 1` and `SELECT @@x` at any time, and those must not pin a snapshot.
 fn names_a_table(query: &ast::Query) -> bool {
     ast::visit_relations(query, |_| ControlFlow::Break(())).is_break()
@@ -87,6 +94,8 @@ impl Run {
     }
 
     pub async fn statement(&mut self, sql: &str) -> Result<Outcome> {
+        let node = self.node.clone();
+        let _room = node.backpressure.room_to_parse(sql).await?;
         let previous = mem::take(&mut self.state.warnings);
         let statement = statement::parse(sql, &mut self.state.warnings)?;
         if matches!(&statement, Statement::Show(show) if show.lists_warnings()) {
@@ -94,7 +103,7 @@ impl Run {
         }
         self.writes = writes(&statement);
         self.check_writable()?;
-        let time_max = self.state.settings.query_time_max.filter(|_| matches!(statement, Statement::Query(_)));
+        let time_max = self.state.settings.query_time_max.filter(|_| is_query(&statement));
         let mut running = self.node.processes.start(&self.state.process, sql, time_max);
         let may_commit = self.writes || matches!(statement, Statement::Control(_));
         let outcome =
@@ -103,10 +112,6 @@ impl Run {
         self.state.warnings.dedup();
         self.state.warnings.truncate(WARNINGS_MAX);
         outcome
-    }
-
-    pub fn is_admin(&self) -> bool {
-        &*self.state.process.user == "root"
     }
 
     fn check_writable(&self) -> Result<()> {
@@ -122,6 +127,7 @@ impl Run {
     }
 
     async fn parsed(&mut self, sql: &str, statement: Statement) -> Result<Outcome> {
+        self.authorize(&statement).await?;
         match &statement {
             Statement::Write(_) => self.enter_transaction().await?,
             Statement::Query(query)
@@ -158,6 +164,7 @@ impl Run {
             Statement::Write(write) => return self.write(write).await,
             Statement::StateEval(arguments) => return self.state_eval(&arguments).await,
             Statement::Show(show) => return self.show(show).await,
+            Statement::Access(statement) => self.access(statement).await?,
             Statement::Cluster(statement) => return self.cluster(statement).await,
             Statement::Storage(statement) => return self.storage(statement).await,
             Statement::Ddl(ddl) => return self.ddl(sql, ddl).await.map(Outcome::affected),
@@ -230,18 +237,27 @@ impl Run {
 
     /// The columns that a statement would return, given with NULL for each parameter.
     pub async fn describe(&self, sql: &str) -> Result<Arc<[ResultColumn]>> {
+        let _room = self.node.backpressure.room_to_parse(sql).await?;
         let described = match statement::parse(sql, &mut Vec::new()) {
             Ok(Statement::Query(query)) => self.node.engine.describe(sql, query, &self.scope().await?),
             Ok(Statement::StateEval(_)) => live::reply_columns(),
             Ok(Statement::Write(Write::Insert(insert))) => {
-                self.table(&*self.node.snapshot().await?, &insert.table).map(|_| [].into())
+                let catalog = self.node.snapshot().await?;
+                self.require(Need::Table(
+                    Privilege::Insert,
+                    self.database(&insert.table.database)?,
+                    &insert.table.name,
+                ))?;
+                self.table(&catalog, &insert.table).map(|_| [].into())
             }
             other => other.map(|_| [].into()),
         };
         // Any other fault may come from the NULLs, and will show at execution if it does not.
         let certain =
             [Code::SYNTAX, Code::EMPTY_QUERY, Code::UNKNOWN_TABLE, Code::UNKNOWN_DATABASE, Code::UNKNOWN_COLUMN];
-        described.or_else(|error| if certain.contains(&error.code) { Err(error) } else { Ok([].into()) })
+        described.or_else(|error| {
+            if certain.contains(&error.code) || error.code.is_denial() { Err(error) } else { Ok([].into()) }
+        })
     }
 
     /// Inside a transaction, its snapshot with its own writes.

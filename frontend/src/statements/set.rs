@@ -4,7 +4,7 @@ use std::{slice, time::Duration};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::{common::ScalarValue, sql::sqlparser::ast::Query};
-use hearth_catalog::{Catalog, Role};
+use hearth_catalog::{Catalog, Need, Role};
 use hearth_query::{
     from_datafusion,
     plan::{Value, Variables, select},
@@ -14,10 +14,7 @@ use hearth_query::{
 use hearth_types::{Code, Error, Result};
 
 use super::Run;
-use crate::{
-    Outcome, SERVER_VERSION,
-    variables::{Settings, is_server_wide},
-};
+use crate::{Outcome, SERVER_VERSION, variables::is_server_wide};
 
 pub(super) fn text(value: Value) -> String {
     match value {
@@ -43,7 +40,7 @@ impl Run {
             }
             let value = match value {
                 SetValue::Word(word) => word,
-                SetValue::Default if global => text(Settings::new(&self.node.options).get(&name)?),
+                SetValue::Default if global => text(self.node.options.default_settings().get(&name)?),
                 SetValue::Default => text(self.variable(&name, true)?),
                 SetValue::Expr(expr) => {
                     let values = self.node.engine.evaluate(slice::from_ref(&expr), &self.scope().await?).await;
@@ -110,6 +107,9 @@ impl Run {
 
 impl Variables for Run {
     fn variable(&self, name: &str, global: bool) -> Result<Value> {
+        if name == "have_ssl" && self.node.options.offers_tls {
+            return Ok(Value::Text("YES".into()));
+        }
         if global || is_server_wide(name) { self.node.globals.lock().get(name) } else { self.state.settings.get(name) }
     }
 
@@ -130,6 +130,14 @@ impl Variables for Run {
         draft.and_then(|draft| draft.live.as_ref()).unwrap_or(&self.live).clone()
     }
 
+    fn check(&self, need: Need) -> Result<()> {
+        self.require(need)
+    }
+
+    fn permit(&self) -> Result<hearth_state::Permit> {
+        Ok(hearth_state::Permit::of(self.rights()?.prefixes()))
+    }
+
     fn places(&self) -> &hearth_formats::Places {
         &self.node.options.places
     }
@@ -142,7 +150,7 @@ impl Variables for Run {
     fn system_table(&self, name: &str, catalog: &Catalog) -> Result<RecordBatch> {
         match &self.shown {
             Some(rows) if name == SHOWN => Ok(rows.clone()),
-            _ => self.information_schema(name, catalog),
+            _ => self.information_schema(name, &catalog.seen_with(&self.rights()?)),
         }
     }
 
@@ -150,7 +158,9 @@ impl Variables for Run {
         Some(match name {
             "database" | "schema" => self.state.database.clone().map_or(Value::Null, Value::Text),
             "version" => Value::Text(SERVER_VERSION.into()),
-            "user" | "current_user" | "session_user" | "system_user" => Value::Text("root@%".into()),
+            "user" | "current_user" | "session_user" | "system_user" => {
+                Value::Text(format!("{}@%", self.state.process.user))
+            }
             "row_count" => Value::Int(self.state.row_count.map_or(-1, |rows| rows as i64)),
             "last_insert_id" => Value::Int(self.state.last_insert_id as i64),
             "connection_id" => Value::Int(self.state.process.id.into()),

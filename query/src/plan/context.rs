@@ -17,6 +17,7 @@ use datafusion::{
     },
     sql::planner::ContextProvider,
 };
+use hearth_catalog::{Need, Privilege};
 use hearth_types::Error;
 
 use super::{
@@ -74,6 +75,7 @@ impl ContextProvider for Context<'_> {
             return Ok(provider_as_source(Arc::new(table.map_err(to_datafusion)?)));
         }
         if is_file_function(name) {
+            self.scope.variables.check(Need::Server(Privilege::File)).map_err(to_datafusion)?;
             let table = tokio::task::block_in_place(|| FileTable::open(name, &args, self.scope.variables.places()));
             return Ok(provider_as_source(Arc::new(table.map_err(to_datafusion)?)));
         }
