@@ -4,96 +4,185 @@ use std::{
     collections::BTreeMap,
     future::pending,
     sync::{
-        Arc, Weak,
-        atomic::{AtomicU64, Ordering},
+        Arc, OnceLock, Weak,
+        atomic::{AtomicU32, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
 
+use arrow::array::RecordBatch;
 use futures::{StreamExt, stream};
 use hearth_query::text::{excerpt, redact};
-use hearth_types::{Code, Error, ErrorKind, Result};
+use hearth_types::{Code, Error, ErrorKind, NodeId, Result};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Semaphore, watch};
+use tracing::{Instrument, Span};
 
-use crate::Outcome;
+use crate::{
+    Outcome,
+    node::Node,
+    observe::{Ended, Filters, History, Kind, QueryId},
+};
 
 const SHOWN_CHARS_MAX: usize = 1_024;
+/// The low bits of a session's id count, and the rest say whose it is. Some clients take an id for signed.
+const COUNTER_BITS: u32 = 20;
+const TAGS: u64 = 1 << (31 - COUNTER_BITS);
+/// Each blocks a thread, and the runtime would stop if it had none to spare.
+pub(crate) const GATHERERS_MAX: usize = 64;
+const INTERRUPTED: &str = "Query execution was interrupted";
+const NOT_OWNER: Code = Code(1095);
 
 type Registry = Mutex<BTreeMap<u32, Weak<Process>>>;
 
 pub(crate) struct Processes {
+    node: OnceLock<Weak<Node>>,
     by_id: Arc<Registry>,
+    last_id: AtomicU32,
     started: Instant,
     sessions: AtomicU64,
     statements: AtomicU64,
+    pub history: History,
+    pub filters: Filters,
+    /// For the statements that wait for other frontends, and for those that measure readiness.
+    pub gatherers: [Semaphore; 2],
 }
 
-#[derive(Clone)]
-pub(crate) struct Activity {
-    pub user: Arc<str>,
-    pub database: Option<String>,
+struct Activity {
+    database: Option<String>,
     /// `None` between statements.
-    pub statement: Option<String>,
-    pub since: Instant,
+    statement: Option<(QueryId, Arc<str>)>,
+    since: Instant,
+    /// The tables that were made for this statement.
+    gathered: BTreeMap<String, RecordBatch>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Listed {
+    pub id: u32,
+    pub user: String,
+    pub database: Option<String>,
+    pub statement: Option<(QueryId, String)>,
+    pub elapsed: Duration,
 }
 
 pub(crate) struct Process {
     pub id: u32,
     pub user: Arc<str>,
+    /// It runs statements for another's statement, and is neither listed nor recorded.
+    pub is_assistant: bool,
     activity: Mutex<Activity>,
     /// Sent by each KILL. It says whether the connection is to end too.
     kills: watch::Sender<bool>,
     registry: Arc<Registry>,
 }
 
-/// A statement, from its start until its last row is read.
+/// A statement, from its start until its last row is read. It is recorded when this is dropped.
 pub(crate) struct Running {
     process: Arc<Process>,
     kills: watch::Receiver<bool>,
     deadline: Option<Instant>,
+    /// Where it is recorded, if anywhere.
+    node: Weak<Node>,
+    /// All of it, if it may filter on something.
+    whole_sql: Option<String>,
+    id: QueryId,
+    sql: Arc<str>,
+    database: Option<String>,
+    started: Instant,
+    /// Gives the id to whatever is logged meanwhile.
+    span: Span,
+    kind: Kind,
+    rows: Option<u64>,
+    /// `None` while there is more to do.
+    outcome: Option<Result<()>>,
+}
+
+/// A statement as others may see it.
+pub(crate) fn shown(sql: &str) -> String {
+    redact(&excerpt(sql, SHOWN_CHARS_MAX)).into_owned()
+}
+
+pub(crate) fn interruption() -> Error {
+    Error::coded(Code::INTERRUPTED, INTERRUPTED)
+}
+
+fn tag(frontend: NodeId) -> u32 {
+    (frontend.0.wrapping_sub(1) % TAGS) as u32
+}
+
+pub(crate) fn may_have_issued(frontend: NodeId, id: u32) -> bool {
+    id >> COUNTER_BITS == tag(frontend)
 }
 
 impl Default for Processes {
     fn default() -> Self {
-        Self { by_id: Arc::default(), started: Instant::now(), sessions: 0.into(), statements: 0.into() }
+        let (node, by_id, last_id, sessions, statements, history, filters) = Default::default();
+        let gatherers = [GATHERERS_MAX; 2].map(Semaphore::new);
+        Self { node, by_id, last_id, started: Instant::now(), sessions, statements, history, filters, gatherers }
     }
 }
 
 impl Processes {
+    /// Statements are recorded from now on, by the node's settings.
+    pub fn attach(&self, node: &Arc<Node>) {
+        self.node.get_or_init(|| Arc::downgrade(node));
+    }
+
+    /// An id that no session in the cluster has.
+    #[cfg_attr(not(test), expect(dead_code, reason = "Frontend::next_connection_id has yet to call it"))]
+    pub fn next_id(&self, frontend: NodeId) -> u32 {
+        loop {
+            let count = self.last_id.fetch_add(1, Ordering::Relaxed) % (1 << COUNTER_BITS);
+            let id = tag(frontend) << COUNTER_BITS | count;
+            if id != 0 && !self.by_id.lock().contains_key(&id) {
+                return id;
+            }
+        }
+    }
+
     pub fn add(&self, id: u32, user: Arc<str>) -> Arc<Process> {
-        let activity =
-            Mutex::new(Activity { user: user.clone(), database: None, statement: None, since: Instant::now() });
-        let process =
-            Arc::new(Process { id, user, activity, kills: watch::Sender::new(false), registry: self.by_id.clone() });
+        let process = Process::new(id, user, false, self.by_id.clone());
         self.by_id.lock().insert(id, Arc::downgrade(&process));
         self.sessions.fetch_add(1, Ordering::Relaxed);
         process
     }
 
-    pub fn list(&self) -> Vec<(u32, Activity)> {
+    /// One user's, or everyone's.
+    pub fn list(&self, owner: Option<&str>) -> Vec<Listed> {
         // The last reference to a process must not be dropped under the lock, which its drop takes.
         let all: Vec<_> = self.by_id.lock().values().cloned().collect();
-        all.iter().filter_map(Weak::upgrade).map(|process| (process.id, process.activity.lock().clone())).collect()
+        let listed = |process: Arc<Process>| {
+            let Activity { database, statement, since, .. } = &*process.activity.lock();
+            let (user, statement) =
+                (process.user.to_string(), statement.as_ref().map(|(id, sql)| (*id, sql.to_string())));
+            Listed { id: process.id, user, database: database.clone(), statement, elapsed: since.elapsed() }
+        };
+        all.iter().filter_map(Weak::upgrade).filter(|process| process.is_of(owner)).map(listed).collect()
     }
 
-    pub fn status(&self) -> [(&'static str, u64); 5] {
-        let all = self.list();
+    pub fn status(&self) -> [(&'static str, u64); 6] {
+        let all = self.list(None);
         [
             ("Connections", self.sessions.load(Ordering::Relaxed)),
             ("Questions", self.statements.load(Ordering::Relaxed)),
+            ("Slow_queries", self.history.slow_count()),
             ("Threads_connected", all.len() as u64),
-            ("Threads_running", all.iter().filter(|(_, activity)| activity.statement.is_some()).count() as u64),
+            ("Threads_running", all.iter().filter(|session| session.statement.is_some()).count() as u64),
             ("Uptime", self.started.elapsed().as_secs()),
         ]
     }
 
-    pub fn kill(&self, id: u32, only_query: bool) -> Result<()> {
+    /// Returns whether the session is here.
+    pub fn kill(&self, id: u32, only_query: bool, owner: Option<&str>) -> Result<bool> {
         let process = self.by_id.lock().get(&id).and_then(Weak::upgrade);
-        let process =
-            process.ok_or_else(|| Error::coded(Code::UNKNOWN_THREAD, format_args!("Unknown thread id: {id}")))?;
+        let Some(process) = process else { return Ok(false) };
+        if !process.is_of(owner) {
+            return Err(Error::coded(NOT_OWNER, format_args!("You are not owner of thread {id}")));
+        }
         process.kills.send_modify(|ends_connection| *ends_connection |= !only_query);
-        Ok(())
+        Ok(true)
     }
 
     pub fn count_statement(&self) {
@@ -103,13 +192,61 @@ impl Processes {
     pub fn start(&self, process: &Arc<Process>, sql: &str, time_max: Option<Duration>) -> Running {
         // Before it is listed, so that a KILL of what is listed is never missed.
         let (kills, now) = (process.kills.subscribe(), Instant::now());
+        let whole_sql = Filters::may_have_any(sql).then(|| sql.to_owned());
+        let (id, sql) = (self.history.next_id(), Arc::<str>::from(shown(sql)));
         let mut activity = process.activity.lock();
-        (activity.statement, activity.since) = (Some(redact(&excerpt(sql, SHOWN_CHARS_MAX)).into_owned()), now);
-        Running { process: process.clone(), kills, deadline: time_max.map(|time| now + time) }
+        (activity.statement, activity.since) = (Some((id, sql.clone())), now);
+        activity.gathered.clear();
+        Running {
+            process: process.clone(),
+            kills,
+            deadline: time_max.map(|time| now + time),
+            node: self.node.get().filter(|_| !process.is_assistant).cloned().unwrap_or_default(),
+            whole_sql,
+            id,
+            sql,
+            database: activity.database.clone(),
+            started: now,
+            span: if process.is_assistant { Span::none() } else { tracing::error_span!("statement", query_id = %id) },
+            kind: Kind::Read,
+            rows: None,
+            outcome: None,
+        }
     }
 }
 
 impl Process {
+    fn new(id: u32, user: Arc<str>, is_assistant: bool, registry: Arc<Registry>) -> Arc<Self> {
+        let (database, gathered) = (Some("default".into()), BTreeMap::new());
+        let activity = Mutex::new(Activity { database, statement: None, since: Instant::now(), gathered });
+        Arc::new(Self { id, user, is_assistant, activity, kills: watch::Sender::new(false), registry })
+    }
+
+    pub fn assistant(&self) -> Arc<Self> {
+        Self::new(self.id, self.user.clone(), true, self.registry.clone())
+    }
+
+    fn is_of(&self, owner: Option<&str>) -> bool {
+        owner.is_none_or(|owner| *self.user == *owner)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.activity.lock().statement.is_some()
+    }
+
+    /// A statement that names the table again gets the same rows, at no more cost.
+    pub fn once_per_statement(&self, table: &str, gather: impl FnOnce() -> Result<RecordBatch>) -> Result<RecordBatch> {
+        if let Some(rows) = self.activity.lock().gathered.get(table) {
+            return Ok(rows.clone());
+        }
+        gather().inspect(|rows| drop(self.activity.lock().gathered.insert(table.to_owned(), rows.clone())))
+    }
+
+    /// Resolves at the next KILL of either kind.
+    pub async fn interrupted(&self) {
+        let _ = self.kills.subscribe().changed().await;
+    }
+
     pub fn set_database(&self, database: &Option<String>) {
         self.activity.lock().database.clone_from(database);
     }
@@ -143,30 +280,48 @@ impl Running {
                 None => pending().await,
             }
         };
-        let interrupted = "Query execution was interrupted";
-        tokio::select! {
+        self.outcome = None;
+        if writes {
+            self.kind = Kind::Write;
+        }
+        let result = tokio::select! {
             biased;
             _ = self.kills.changed() => Err(match writes {
-                false => Error::coded(Code::INTERRUPTED, interrupted),
+                false => interruption(),
                 true => Error {
                     kind: ErrorKind::OutcomeUnknown,
                     code: Code::INTERRUPTED,
-                    message: format!("{interrupted}. It changed nothing, unless it had begun to commit"),
+                    message: format!("{INTERRUPTED}. It changed nothing, unless it had begun to commit"),
                 },
             }),
-            () = late => Err(Error::coded(Code::TIMEOUT, format_args!("{interrupted}: max_execution_time has passed"))),
-            result = work => result,
-        }
+            () = late => Err(Error::coded(Code::TIMEOUT, format_args!("{INTERRUPTED}: max_execution_time has passed"))),
+            result = work.instrument(self.span.clone()) => result,
+        };
+        self.outcome = Some(result.as_ref().map(drop).map_err(Error::clone));
+        result
     }
 
     /// Goes on watching while the rows are read.
-    pub fn watch(self, outcome: Outcome) -> Outcome {
-        let Outcome::Rows { columns, batches } = outcome else { return outcome };
+    pub fn watch(mut self, outcome: Outcome) -> Outcome {
+        let (columns, batches) = match outcome {
+            Outcome::Rows { columns, batches } => (columns, batches),
+            Outcome::Done(done) => {
+                self.rows = Some(done.affected_rows);
+                return outcome;
+            }
+        };
+        if let Some((sql, node)) = self.whole_sql.take().zip(self.node.upgrade()) {
+            node.processes.filters.count(&sql, &node.machine.current(), self.database.as_deref(), 1);
+        }
+        (self.rows, self.outcome) = (Some(0), None);
         let batches = stream::try_unfold(
             (self, batches),
             async |(mut running, mut batches): (Self, hearth_query::plan::Batches)| {
                 let next = running.finish(false, async { batches.next().await.transpose() }).await?;
-                Ok(next.map(|batch| (batch, (running, batches))))
+                Ok(next.map(|batch| {
+                    (running.rows, running.outcome) = (running.rows.map(|rows| rows + batch.num_rows() as u64), None);
+                    (batch, (running, batches))
+                }))
             },
         );
         Outcome::Rows { columns, batches: batches.boxed() }
@@ -175,7 +330,62 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let mut activity = self.process.activity.lock();
-        (activity.statement, activity.since) = (None, Instant::now());
+        let process = &self.process;
+        if let Some(node) = self.node.upgrade() {
+            let abandoned = || Err(Error::coded(Code::INTERRUPTED, "The client left, or stopped reading"));
+            let (outcome, slow_after) = (self.outcome.take().unwrap_or_else(abandoned), node.globals.lock().slow_after);
+            let ended = Ended {
+                id: Some(self.id),
+                kind: self.kind,
+                connection_id: process.id,
+                user: &process.user,
+                database: self.database.as_deref(),
+                sql: &self.sql,
+                elapsed: self.started.elapsed(),
+                rows: self.rows,
+                error: outcome.as_ref().err(),
+            };
+            node.processes.history.record(ended, slow_after);
+        }
+        let mut activity = process.activity.lock();
+        // A Flight session may have begun another while this one's rows were unread.
+        if activity.statement.as_ref().is_some_and(|(id, _)| *id == self.id) {
+            (activity.statement, activity.since) = (None, Instant::now());
+            activity.gathered.clear();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_user_sees_and_kills_only_their_own_sessions_and_slow_statements() {
+        let processes = Processes::default();
+        let sessions = [(1, "ann"), (2, "bob")].map(|(id, user)| processes.add(id, user.into()));
+        for Process { id, user, .. } in sessions.iter().map(Arc::as_ref) {
+            let (database, sql, elapsed, rows, error) = Default::default();
+            let ended =
+                Ended { id: None, kind: Kind::Read, connection_id: *id, user, database, sql, elapsed, rows, error };
+            processes.history.record(ended, Duration::ZERO);
+        }
+        for (owner, ids) in [(Some("ann"), &[1][..]), (Some("eve"), &[]), (None, &[1, 2])] {
+            assert_eq!(Vec::from_iter(processes.list(owner).iter().map(|session| session.id)), ids);
+            assert_eq!(Vec::from_iter(processes.history.slow(owner).iter().map(|slow| slow.connection_id)), ids);
+        }
+        assert_eq!(processes.kill(2, false, Some("ann")).unwrap_err().code, NOT_OWNER);
+        assert!(!*sessions[1].kills.borrow());
+        assert_eq!((processes.kill(1, false, Some("ann")), processes.kill(2, false, None)), (Ok(true), Ok(true)));
+        assert!(sessions.iter().all(|session| *session.kills.borrow()));
+    }
+
+    #[test]
+    fn an_id_names_its_frontend_and_is_not_issued_again_while_in_use() {
+        let (processes, frontend) = (Processes::default(), NodeId(3));
+        let first = processes.add(processes.next_id(frontend), "root".into());
+        assert!(may_have_issued(frontend, first.id) && !may_have_issued(NodeId(2), first.id));
+        processes.last_id.store(1 << COUNTER_BITS, Ordering::Relaxed);
+        assert_eq!(processes.next_id(frontend), first.id + 1);
     }
 }

@@ -17,6 +17,7 @@ const BUILD_THREADS_MAX: usize = 1024;
 const USER_VARIABLES_MAX: usize = 1024;
 /// For all of a session's user variables together.
 const USER_BYTES_MAX: usize = PACKET_BYTES_MAX;
+const SLOW_SECONDS_MAX: f64 = 31_536_000.0;
 const UTC: &str = "+00:00";
 
 /// A session's `@name`s. A copy is cheap.
@@ -62,15 +63,17 @@ pub(crate) struct Settings {
     pub query_time_max: Option<Duration>,
     recursion_rounds_max: u32,
     pub user_variables: UserVariables,
-    /// Only the server's own copy counts.
+    /// Of these two, only the server's own copy counts.
     pub backend: BackendSettings,
+    pub slow_after: Duration,
 }
 
-const SETTINGS: [&str; 13] = [
+const SETTINGS: [&str; 14] = [
     "autocommit",
     "cte_max_recursion_depth",
     "implicit_transactions",
     "ivf_nprobe",
+    "long_query_time",
     "max_execution_time",
     "query_timeout",
     "sql_select_limit",
@@ -176,7 +179,7 @@ pub(crate) fn names() -> Vec<&'static str> {
 
 /// Whether the variable belongs to the server alone, with no value for a session.
 pub(crate) fn is_server_wide(name: &str) -> bool {
-    matches!(name, "vector_cache_size" | "vector_index_build_parallelism")
+    matches!(name, "long_query_time" | "vector_cache_size" | "vector_index_build_parallelism")
 }
 
 fn fixed(name: &str) -> Result<(&'static str, Other)> {
@@ -219,6 +222,7 @@ impl Settings {
             recursion_rounds_max: 1_000,
             user_variables: UserVariables::default(),
             backend,
+            slow_after: Duration::from_secs(1),
         }
     }
 
@@ -238,6 +242,7 @@ impl Settings {
             "sql_select_limit" => self.select_limit.unwrap_or(i64::MAX as u64).to_string(),
             "max_execution_time" => self.query_time_max.unwrap_or_default().as_millis().to_string(),
             "query_timeout" => self.query_time_max.unwrap_or_default().as_secs().to_string(),
+            "long_query_time" => self.slow_after.as_secs_f64().to_string(),
             "cte_max_recursion_depth" => self.recursion_rounds_max.to_string(),
             "vector_cache_size" => self.backend.vector_cache_bytes.to_string(),
             "vector_index_build_parallelism" => self.backend.build_threads.to_string(),
@@ -273,6 +278,11 @@ impl Settings {
             "max_execution_time" | "query_timeout" => {
                 let unit = Duration::from_millis(if name == "query_timeout" { 1_000 } else { 1 });
                 self.query_time_max = Some(unit * whole()?).filter(|time| !time.is_zero());
+            }
+            "long_query_time" => {
+                let seconds = text.trim().parse().ok().filter(|seconds| (0.0..=SLOW_SECONDS_MAX).contains(seconds));
+                self.slow_after =
+                    Duration::from_secs_f64(seconds.ok_or_else(|| refuse("it is seconds, from 0 to a year"))?);
             }
             "cte_max_recursion_depth" => self.recursion_rounds_max = whole()?,
             "autocommit" => self.autocommit = switch(text).ok_or_else(|| refuse("it is ON or OFF"))?,

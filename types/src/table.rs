@@ -1,6 +1,6 @@
 //! What CREATE TABLE and CREATE INDEX declare. A definition says nothing of the rows that a table holds.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
@@ -46,6 +46,19 @@ pub struct TableDef {
     pub storage_policy: Option<String>,
     /// The columns that cooled rows are clustered by. Without any, by time.
     pub zorder: Vec<FieldId>,
+    #[serde(default)]
+    pub readiness: Readiness,
+}
+
+/// What information_schema.table_readiness measures. A column that has since been dropped no longer counts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Readiness {
+    pub time_column: Option<FieldId>,
+    pub lag_seconds_max: Option<u32>,
+    pub columns: Vec<FieldId>,
+    pub critical_columns: Vec<FieldId>,
+    /// Queries, by name.
+    pub checks: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -176,6 +189,7 @@ impl TableDef {
             state: None,
             storage_policy: None,
             zorder: Vec::new(),
+            readiness: Readiness::default(),
             ..*self
         }
     }
@@ -187,6 +201,32 @@ impl TableDef {
 
     pub fn column(&self, field: FieldId) -> &Column {
         &self.columns[self.position(field)]
+    }
+
+    /// Those that the table still has, each once.
+    pub fn columns_among<'a>(&'a self, fields: &'a [FieldId]) -> impl Iterator<Item = &'a Column> {
+        self.columns.iter().filter(|column| fields.contains(&column.id))
+    }
+
+    pub fn declares_readiness(&self) -> bool {
+        !self.readiness_properties().is_empty()
+    }
+
+    /// As they would be written to declare the same again.
+    pub fn readiness_properties(&self) -> Vec<(String, String)> {
+        let declared = &self.readiness;
+        let names = |fields| self.columns_among(fields).map(|column| &column.name[..]).collect::<Vec<_>>().join(",");
+        let time_column = names(declared.time_column.as_slice());
+        let lag = declared.lag_seconds_max.filter(|_| !time_column.is_empty()).map(|seconds| format!("{seconds}s"));
+        let fixed = [
+            ("time_column", time_column),
+            ("max_lag", lag.unwrap_or_default()),
+            ("columns", names(&declared.columns)),
+            ("critical_columns", names(&declared.critical_columns)),
+        ];
+        let fixed = fixed.into_iter().filter(|(_, value)| !value.is_empty());
+        let checks = declared.checks.iter().map(|(name, sql)| (format!("readiness.check.{name}"), sql.clone()));
+        fixed.map(|(key, value)| (format!("readiness.{key}"), value)).chain(checks).collect()
     }
 
     pub fn position_named(&self, name: &str) -> Result<usize> {

@@ -82,6 +82,8 @@ async fn answer(node: &Node, request: Ask) -> Result<()> {
 pub(crate) fn add_routes(node: &Arc<Node>, routes: &mut Routes) {
     routes.unary(node, async |node, RaftMessage(message)| node.group.receive(message).await);
     super::state::add_routes(node, routes);
+    node.processes.attach(node);
+    crate::observe::survey::add_routes(node, routes);
     routes.unary(node, async |node, request: Join| join(&node, request).await);
     routes.unary(node, async |node, request: Ask| answer(&node, request).await);
     routes.unary(node, async |node, request: FetchTail| tail(&node, request));

@@ -87,7 +87,7 @@ async fn load(
     let echo = |name| text(&headers, name).ok().flatten().map(str::to_owned);
     let label = echo("label").unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()));
     let loading = async {
-        let mut session = server.login(&headers).await?;
+        let mut session = server.login_loader(&headers).await?;
         let Path((database, table)) = target.map_err(Error::invalid)?;
         let Asked { mut request, time_zone, warnings } = Asked::parse(database, table, origin, &headers)?;
         set_time_zone(&mut session, time_zone).await?;

@@ -44,7 +44,7 @@ impl Rejects {
 }
 
 pub async fn list(State(server): State<Arc<Server>>, uri: Uri, headers: HeaderMap) -> Response {
-    if let Err(error) = server.login(&headers).await {
+    if let Err(error) = server.login_loader(&headers).await {
         return unauthorized(failure(StatusCode::SERVICE_UNAVAILABLE, &error.message).into_response(), error.code);
     }
     let id = uri.query().and_then(|query| u128::from_str_radix(query.strip_prefix("file=")?, 16).ok());

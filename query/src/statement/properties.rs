@@ -1,5 +1,8 @@
 //! A table's PROPERTIES. Each is honoured, refused, or accepted with a warning that says what happens instead.
 
+mod read_only;
+mod readiness;
+
 use hearth_types::{
     Error, Metric, Result, TableDef,
     limits::{NLIST_MAX, PARTITIONS_MAX},
@@ -76,6 +79,7 @@ impl Parser<'_> {
                 "vector_index_type" => index_type = Some(value),
                 "vector_index_params" => index_params = Some(value),
                 "enable_vectorized_engine" if value.eq_ignore_ascii_case("true") => {}
+                _ if key.starts_with("readiness.") => readiness::set(def, &key, &value)?,
                 _ => match IGNORED.iter().find(|(keys, _)| keys.contains(&key.as_str())) {
                     Some((_, instead)) => self.warn(format!("Property '{key}' is ignored: {instead}")),
                     None if key.starts_with("dynamic_partition.") => dynamic.push((key, value)),
@@ -84,6 +88,7 @@ impl Parser<'_> {
             }
         }
         dynamic::set(def, dynamic)?;
+        readiness::check_freshness(def)?;
         if index_type.is_none() && index_params.is_none() {
             return Ok(());
         }

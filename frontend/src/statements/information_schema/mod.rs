@@ -1,9 +1,19 @@
 //! information_schema, made from the statement's snapshot each time that it is read. A table of things that Hearth
 //! lacks is empty, and a column that it keeps no record for is NULL.
 
+macro_rules! row {
+    ($($column:ident: $value:expr),* $(,)?) => {
+        vec![$((stringify!($column), Cell::from($value))),*]
+    };
+}
+
+mod activity;
+mod gathered;
+mod readiness;
 mod shapes;
 
-use arrow::array::{RecordBatch, new_null_array};
+use arrow::{array::RecordBatch, compute::cast};
+use chrono::DateTime;
 use hearth_catalog::{Catalog, Table};
 use hearth_query::{
     plan::INFORMATION_SCHEMA,
@@ -12,7 +22,7 @@ use hearth_query::{
 };
 use hearth_types::{Code, Column, ColumnType, Error, FieldId, Partition, Result, Tablet, limits::STRING_BYTES_MAX};
 
-use self::shapes::SHAPES;
+use self::{gathered::GATHERED, shapes::SHAPES};
 use super::{
     Run,
     listing::{Cell, array},
@@ -24,12 +34,6 @@ const COLLATION: &str = "utf8mb4_bin";
 
 /// Values by column. The others are NULL.
 type Row = Vec<(&'static str, Cell)>;
-
-macro_rules! row {
-    ($($column:ident: $value:expr),* $(,)?) => {
-        vec![$((stringify!($column), Cell::from($value))),*]
-    };
-}
 
 pub(super) fn names() -> impl Iterator<Item = String> {
     SHAPES.iter().map(|(name, _)| name.to_uppercase())
@@ -46,30 +50,39 @@ pub(super) fn columns(table: &str) -> Result<Vec<Column>> {
     let column = |(word, id): (&str, u32)| {
         let ty = match word.as_bytes()[0] {
             b'#' => ColumnType::BigInt,
+            b'%' => ColumnType::Double,
             b'@' => ColumnType::DateTime(0),
             _ => ColumnType::Text,
         };
-        let name = word.trim_start_matches(['#', '@']).to_uppercase();
+        let name = word.trim_start_matches(['#', '%', '@']).to_uppercase();
         Column::new(FieldId(id), name, ty)
     };
     Ok(shape.split(' ').zip(1..).map(column).collect())
 }
 
+/// Fractions and times are given as text.
+fn batch(table: &str, rows: &[Row]) -> Result<RecordBatch> {
+    let values = |column: Column| {
+        let name = column.name.to_lowercase();
+        let cells =
+            rows.iter().map(|row| row.iter().find(|(known, _)| *known == name).map_or(&Cell::Null, |(_, cell)| cell));
+        let values = cast(&array(cells, column.ty.is_integer()), &column.ty.arrow())?;
+        Ok((name, values, true))
+    };
+    Ok(RecordBatch::try_from_iter_with_nullable(columns(table)?.into_iter().map(values).collect::<Result<Vec<_>>>()?)?)
+}
+
+fn time_cell(unix_micros: i64) -> Cell {
+    DateTime::from_timestamp_micros(unix_micros).map_or(Cell::Null, |time| time.naive_utc().to_string().into())
+}
+
 impl Run {
     pub(super) fn information_schema(&self, table: &str, catalog: &Catalog) -> Result<RecordBatch> {
-        let (columns, rows) = (columns(table)?, self.rows(table, catalog)?);
-        let values = |column: &Column| {
-            let name = column.name.to_lowercase();
-            let cells = rows
-                .iter()
-                .map(|row| row.iter().find(|(known, _)| *known == name).map_or(&Cell::Null, |(_, cell)| cell));
-            let values = match column.ty {
-                ColumnType::DateTime(_) => new_null_array(&column.ty.arrow(), rows.len()),
-                ty => array(cells, ty.is_integer()),
-            };
-            (name, values, true)
-        };
-        Ok(RecordBatch::try_from_iter_with_nullable(columns.iter().map(values))?)
+        if GATHERED.contains(&table) {
+            self.gathered(table, catalog)
+        } else {
+            batch(table, &self.rows(table, catalog)?)
+        }
     }
 
     fn rows(&self, table: &str, catalog: &Catalog) -> Result<Vec<Row>> {
@@ -141,20 +154,6 @@ impl Run {
                     .collect()
             }),
             "statistics" => of_tables(|table| key_rows(table).into_iter().chain(index_rows(table)).collect()),
-            "processlist" => {
-                let row = |(id, activity): (u32, crate::processes::Activity)| {
-                    let is_running = activity.statement.is_some();
-                    row![
-                        id: u64::from(id), user: "root", host: "%",
-                        db: activity.database.map_or(Cell::Null, Cell::from),
-                        command: if is_running { "Query" } else { "Sleep" },
-                        time: activity.since.elapsed().as_secs(),
-                        state: if is_running { "executing" } else { "" },
-                        info: activity.statement.map_or(Cell::Null, Cell::from),
-                    ]
-                };
-                self.node.processes.list().into_iter().map(row).collect()
-            }
             "character_sets" => vec![
                 row![character_set_name: "binary", default_collate_name: "binary", description: "Bytes", maxlen: 1],
                 row![character_set_name: CHARSET, default_collate_name: COLLATION, description: "UTF-8", maxlen: 4],

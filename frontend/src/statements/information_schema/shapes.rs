@@ -1,4 +1,5 @@
-//! The tables of information_schema, with MySQL 8's columns. `#` marks a number, and `@` a datetime.
+//! The tables of information_schema, with MySQL 8's columns and then ours. `#` marks a whole number, `%` a fraction,
+//! and `@` a datetime.
 
 pub(super) const SHAPES: &[(&str, &str)] = &[
     ("character_sets", "character_set_name default_collate_name description #maxlen"),
@@ -46,7 +47,7 @@ pub(super) const SHAPES: &[(&str, &str)] = &[
         "plugin_name plugin_version plugin_status plugin_type plugin_type_version plugin_library \
          plugin_library_version plugin_author plugin_description plugin_license load_option",
     ),
-    ("processlist", "#id user host db command #time state info"),
+    ("processlist", "#id user host db command #time state info query_id #frontend"),
     (
         "referential_constraints",
         "constraint_catalog constraint_schema constraint_name unique_constraint_catalog unique_constraint_schema \
@@ -66,6 +67,11 @@ pub(super) const SHAPES: &[(&str, &str)] = &[
         "catalog_name schema_name default_character_set_name default_collation_name sql_path default_encryption",
     ),
     (
+        "slow_queries",
+        "query_id @start_time %duration_ms user db #connection_id #frontend #row_count #error_code error_message \
+         statement",
+    ),
+    (
         "statistics",
         "table_catalog table_schema table_name #non_unique index_schema index_name #seq_in_index column_name \
          collation #cardinality #sub_part packed nullable index_type comment index_comment is_visible expression",
@@ -75,6 +81,7 @@ pub(super) const SHAPES: &[(&str, &str)] = &[
         "constraint_catalog constraint_schema constraint_name table_schema table_name constraint_type enforced",
     ),
     ("table_privileges", "grantee table_catalog table_schema table_name privilege_type is_grantable"),
+    ("table_readiness", "table_schema table_name %freshness %completeness %consistency %score @newest_event problems"),
     (
         "tables",
         "table_catalog table_schema table_name table_type engine #version row_format #table_rows #avg_row_length \

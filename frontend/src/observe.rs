@@ -1,1 +1,0 @@
-//! What an operator and an agent can see of a frontend.
