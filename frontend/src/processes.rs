@@ -56,6 +56,8 @@ struct Activity {
     since: Instant,
     /// The tables that were made for this statement.
     gathered: BTreeMap<String, RecordBatch>,
+    /// It has seen those from before this statement.
+    kills: watch::Receiver<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -197,6 +199,7 @@ impl Processes {
         let mut activity = process.activity.lock();
         (activity.statement, activity.since) = (Some((id, sql.clone())), now);
         activity.gathered.clear();
+        activity.kills = kills.clone();
         Running {
             process: process.clone(),
             kills,
@@ -217,9 +220,9 @@ impl Processes {
 
 impl Process {
     fn new(id: u32, user: Arc<str>, is_assistant: bool, registry: Arc<Registry>) -> Arc<Self> {
-        let (database, gathered) = (Some("default".into()), BTreeMap::new());
-        let activity = Mutex::new(Activity { database, statement: None, since: Instant::now(), gathered });
-        Arc::new(Self { id, user, is_assistant, activity, kills: watch::Sender::new(false), registry })
+        let (database, gathered, (kills, seen)) = (Some("default".into()), BTreeMap::new(), watch::channel(false));
+        let activity = Mutex::new(Activity { database, statement: None, since: Instant::now(), gathered, kills: seen });
+        Arc::new(Self { id, user, is_assistant, activity, kills, registry })
     }
 
     pub fn assistant(&self) -> Arc<Self> {
@@ -242,9 +245,10 @@ impl Process {
         gather().inspect(|rows| drop(self.activity.lock().gathered.insert(table.to_owned(), rows.clone())))
     }
 
-    /// Resolves at the next KILL of either kind.
+    /// Resolves once there has been a KILL of either kind since the statement started.
     pub async fn interrupted(&self) {
-        let _ = self.kills.subscribe().changed().await;
+        let mut kills = self.activity.lock().kills.clone();
+        let _ = kills.changed().await;
     }
 
     pub fn set_database(&self, database: &Option<String>) {

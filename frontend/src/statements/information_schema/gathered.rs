@@ -1,6 +1,9 @@
 //! The tables whose rows take waiting. The planner asks for a table synchronously, so its thread waits.
 
+use std::pin::pin;
+
 use arrow::array::RecordBatch;
+use futures::FutureExt;
 use hearth_catalog::Catalog;
 use hearth_types::{Error, Result};
 use tokio::{runtime::Handle, task::block_in_place};
@@ -21,10 +24,6 @@ impl Run {
             return batch(table, &[]);
         }
         process.once_per_statement(table, || {
-            let busy =
-                || format!("{GATHERERS_MAX} statements are already reading information_schema.{table}: try again");
-            let gatherers = &self.node.processes.gatherers[usize::from(table == "table_readiness")];
-            let _place = gatherers.try_acquire().map_err(|_| Error::unavailable(busy()))?;
             let rows = async {
                 match table {
                     "processlist" => self.processlist().await,
@@ -32,13 +31,20 @@ impl Run {
                     _ => self.readiness(catalog).await,
                 }
             };
-            let rows = async {
+            let mut rows = pin!(async {
                 tokio::select! {
                     () = process.interrupted() => Err(interruption()),
-                    rows = rows => Ok(rows),
+                    rows = rows => batch(table, &rows),
                 }
-            };
-            batch(table, &block_in_place(|| Handle::current().block_on(rows))?)
+            });
+            if let Some(rows) = rows.as_mut().now_or_never() {
+                return rows;
+            }
+            let busy =
+                || format!("{GATHERERS_MAX} statements are already reading information_schema.{table}: try again");
+            let gatherers = &self.node.processes.gatherers[usize::from(table == "table_readiness")];
+            let _place = gatherers.try_acquire().map_err(|_| Error::unavailable(busy()))?;
+            block_in_place(|| Handle::current().block_on(rows))
         })
     }
 }

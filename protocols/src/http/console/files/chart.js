@@ -2,7 +2,7 @@
 
 import { el, put, svg } from "./dom.js";
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [560, 300, 52, 14, 12, 28];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [560, 356, 52, 14, 12, 28];
 const SERIES_MAX = 5;
 const LABELS_MAX = 6;
 const BARS_MAX = 40;

@@ -4,7 +4,9 @@ import { badge, bar, card, count, duration, el, grid, muted, notice, plural, put
 
 const SESSIONS = `SELECT id, \`user\`, db, command, \`time\`, state, info, query_id, frontend
   FROM information_schema.processlist WHERE id <> connection_id() ORDER BY info IS NULL, \`time\` DESC`;
-const SLOW = "SELECT * FROM information_schema.slow_queries ORDER BY start_time DESC LIMIT 25";
+const SLOW = `SELECT query_id, \`user\`, db, start_time, duration_ms, statement, error_code, error_message
+  FROM information_schema.slow_queries ORDER BY start_time DESC LIMIT 25`;
+const READINESS = "SELECT table_schema, table_name, score, problems FROM information_schema.table_readiness";
 const TIERS = ["hot", "warm", "cold"];
 
 const stack = (...children) => el("div", { class: "stack" }, children);
@@ -68,7 +70,7 @@ export const tables = (server) => async () => {
   let measured = [];
   const readinessOf = (table) => measured.find((it) => it.table_schema === table.database && it.table_name === table.name);
   // It scans tables, so the list does not wait for it.
-  server.records("SELECT * FROM information_schema.table_readiness").then(
+  server.records(READINESS).then(
     (rows) => {
       measured = rows;
       scores.forEach((cell, table) => put(cell, readinessOf(table) ? score(readinessOf(table)) : muted("–")));
@@ -157,7 +159,7 @@ export function queries(server) {
       card("Latest slow queries", grid([
         ...shared, ["Started (UTC)", (it) => it.start_time.slice(0, 19), "value"],
         ["Time", (it) => duration(it.duration_ms), "figure"], ["Statement", (it) => it.statement, "code"], ["", ending],
-      ], slow.filter((it) => it.query_id), "None has taken long_query_time.")),
+      ], slow.filter((it) => it.query_id), "No statement has taken as long as long_query_time.")),
     ));
   };
 }
