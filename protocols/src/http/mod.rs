@@ -48,9 +48,14 @@ struct Server {
 }
 
 impl Server {
+    /// Loopback is all that protects a user with no password, and DNS would take another site's page past it.
     async fn login(&self, headers: &HeaderMap) -> Result<Session> {
-        if let Credentials::Basic { password, .. } = credentials::credentials(headers)? {
-            self.check_name(headers, &password)?;
+        if matches!(credentials::credentials(headers)?, Credentials::Basic { password, .. } if password.is_empty())
+            && self.address.ip().to_canonical().is_loopback()
+            && site::has_foreign_name(headers)
+        {
+            let message = "Access denied: without a password, name this server as localhost or by its address";
+            return Err(Error::coded(Code::ACCESS_DENIED, message));
         }
         credentials::login(&self.frontend, headers).await
     }
@@ -61,15 +66,6 @@ impl Server {
             true => self.login(headers).await,
             false => credentials::login(&self.frontend, headers).await,
         }
-    }
-
-    /// Loopback is all that protects a user with no password, and DNS would take another site's page past it.
-    fn check_name(&self, headers: &HeaderMap, password: &str) -> Result<()> {
-        if password.is_empty() && self.address.ip().to_canonical().is_loopback() && site::has_foreign_name(headers) {
-            let message = "Access denied: without a password, name this server as localhost or by its address";
-            return Err(Error::coded(Code::ACCESS_DENIED, message));
-        }
-        Ok(())
     }
 }
 

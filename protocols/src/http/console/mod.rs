@@ -13,7 +13,8 @@ use axum::{
     response::{Redirect, Response},
     routing::{get, post},
 };
-use hearth_frontend::{Credential, Session, observe::Sketches, split_statements};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hearth_frontend::{Session, observe::Sketches, split_statements};
 use hearth_types::{Code, Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -67,14 +68,17 @@ fn token(headers: &HeaderMap) -> Option<u128> {
 }
 
 impl Server {
-    async fn open(&self, Login { user, password }: &Login) -> Result<Session> {
-        self.frontend.login(self.frontend.next_connection_id(), user, Credential::Plain(password)).await
+    /// As if the request had this Basic authentication, so that it is subject to all that such a login is.
+    async fn open(&self, headers: &HeaderMap, Login { user, password }: &Login) -> Result<Session> {
+        let (mut headers, basic) = (headers.clone(), BASE64_STANDARD.encode(format!("{user}:{password}")));
+        headers.insert(header::AUTHORIZATION, format!("Basic {basic}").parse().map_err(Error::internal)?);
+        self.login(&headers).await
     }
 
     async fn resume(&self, headers: &HeaderMap) -> Result<Session> {
         let known = token(headers).and_then(|token| Some((token, self.logins.get(token)?)));
         let (token, login) = known.ok_or_else(|| Error::coded(Code::ACCESS_DENIED, "Sign in again"))?;
-        self.open(&login).await.inspect_err(|error| {
+        self.open(headers, &login).await.inspect_err(|error| {
             if error.code == Code::ACCESS_DENIED {
                 self.logins.remove(token);
             }
@@ -84,8 +88,7 @@ impl Server {
 
 async fn log_in(State(server): State<Arc<Server>>, headers: HeaderMap, body: Body) -> Result<Json<Value>, Failure> {
     let login: Login = json_body(body).await?;
-    server.check_name(&headers, &login.password)?;
-    let session = server.open(&login).await?;
+    let session = server.open(&headers, &login).await?;
     Ok(Json(json!({ "token": format!("{:032x}", server.logins.add(login)), "user": session.user() })))
 }
 
