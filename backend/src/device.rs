@@ -44,12 +44,13 @@ impl Devices {
         self.gpu.as_ref().and_then(|gpu| gpu.failure().map_or(Ok(gpu), Err))
     }
 
-    pub fn report(&self) -> DeviceReport {
+    pub fn report(&self, cached_bytes: u64) -> DeviceReport {
         let working = self.working();
         DeviceReport {
             name: if working.is_ok() { &self.gpu_name } else { &self.cpu_name }.to_string(),
             trouble: working.err().map(Fallback::to_string),
             has_gpu: !matches!(working, Err(Fallback::Absent(_))),
+            cached_bytes,
             resident_bytes: working.map_or(0, |gpu| gpu.usage().resident_bytes as u64),
         }
     }

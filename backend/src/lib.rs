@@ -6,6 +6,7 @@ mod build;
 mod cluster;
 mod device;
 mod filter;
+mod heat;
 mod identity;
 mod merge;
 mod objects;
@@ -24,7 +25,7 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use hearth_rpc::{
     Backend, BackendSettings, BuildLists, Calibrate, Chunks, Device, DeviceReport, Inventory, Merge, ObjectWork, Read,
-    Search, Share, Train, WriteSegment,
+    Search, Searched, Share, Train, WriteSegment,
 };
 use hearth_storage::{Files, Peers, Remote, disk::Disk, objects::Buckets};
 use hearth_types::{
@@ -33,7 +34,7 @@ use hearth_types::{
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{device::Devices, store::Store};
+use crate::{device::Devices, heat::Heat, store::Store};
 
 #[derive(Clone)]
 pub struct BackendOptions {
@@ -62,17 +63,19 @@ impl Default for BackendOptions {
 /// The backend in this process.
 pub struct LocalBackend {
     store: Arc<Store>,
+    heat: Arc<Heat>,
     /// Apart from the pool that searches use, so that a build never queues ahead of a query.
     builders: Mutex<Arc<ThreadPool>>,
 }
 
 impl LocalBackend {
     pub fn open(disk: Arc<dyn Disk>, options: BackendOptions) -> Result<Self> {
+        let heat = Arc::new(Heat::open(disk.clone()));
         let remote = Remote::open(disk.clone(), Buckets::new(options.data_dir), options.disk_cache_bytes)?;
         let files = options.peers.into_iter().fold(Files::open(disk)?.with_remote(remote), Files::with_peers);
         let store = Arc::new(Store::new(files, options.cache_bytes, Devices::open(&options.settings)));
         store.set_index_capacity(options.settings.vector_cache_bytes);
-        Ok(Self { store, builders: Mutex::new(build_pool(options.settings.build_threads)?) })
+        Ok(Self { store, heat, builders: Mutex::new(build_pool(options.settings.build_threads)?) })
     }
 
     async fn blocking<T: Send + 'static>(
@@ -101,6 +104,7 @@ impl Backend for LocalBackend {
     }
 
     async fn search(&self, search: Search) -> Result<Chunks> {
+        self.heat.count(&search);
         // Waking another thread would take longer than a small search does.
         if search::is_quick(&self.store, &search) {
             return search::search(self.store.clone(), search, true);
@@ -133,7 +137,12 @@ impl Backend for LocalBackend {
     }
 
     async fn device(&self) -> Result<DeviceReport> {
-        Ok(self.store.devices.report())
+        Ok(self.store.devices.report(self.store.index_bytes()))
+    }
+
+    async fn most_searched(&self) -> Result<Searched> {
+        let heat = self.heat.clone();
+        self.blocking(move |_| Ok(heat.most_searched())).await
     }
 
     async fn copy_file(&self, file: StoredFile) -> Result<()> {

@@ -75,7 +75,8 @@ impl Sorter<'_> {
         }
         let mut output = self.output(rows, bytes, true, tombstones > 0)?;
         let (clustering, pages) = (merge.clustering.as_ref(), (rows as usize).div_ceil(output.writer.page_rows()));
-        match run_count(clustering, &inputs, pages, bytes) {
+        let is_history = matches!(merge.keep, Keep::Dropped | Keep::Everything);
+        match run_count(clustering, &inputs, pages, bytes).filter(|_| !is_history) {
             Some(runs) => {
                 let fields = clustering.iter().flat_map(|clustering| &clustering.fields);
                 let columns: Vec<_> = fields.map(|&field| self.table.position(field)).collect();
@@ -85,7 +86,7 @@ impl Sorter<'_> {
         }
         let version = metas().map(|input| input.version).max().unwrap_or_default();
         let written = metas().map(|input| input.written).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
-        let written = written.unwrap_or_default();
+        let (written, supersedes) = (written.unwrap_or_default(), supersedes && !is_history);
         Ok(Some(SegmentMeta { version, tombstones, supersedes, written, ..output.finish()? }))
     }
 

@@ -14,6 +14,10 @@ pub(crate) fn run(store: &Store, work: ObjectWork) -> Result<()> {
         ObjectWork::Download { file, from } => store.restore(&file, Some(&from)),
         ObjectWork::Find(object) => store.files.remote()?.buckets.get(&object.resource)?.read(&object.key).map(drop),
         ObjectWork::WarmUp(segments) => warm_up(store, &segments),
+        ObjectWork::LoadLists(wanted) => wanted.iter().try_for_each(|(segment, index)| {
+            store.segment(segment)?;
+            segment.index(*index).map_or(Ok(()), |lists| store.lists(segment, lists).map(drop))
+        }),
         ObjectWork::Evict(files) => {
             let files: HashSet<_> = files.into_iter().collect();
             store.forget(|file| files.contains(&file));

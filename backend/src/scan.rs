@@ -15,7 +15,7 @@ use hearth_types::{Error, Result};
 use crate::{
     ahead::Ahead,
     filter::RowFilter,
-    identity::lookup,
+    identity::{changes, lookup},
     source::{Source, batch, gather, output_schema},
     store::Store,
 };
@@ -60,6 +60,10 @@ impl Scan {
             self.store.open_cooled(mine.flat_map(|tablet| &tablet.segments), None)?;
         }
         let tablet = &self.read.tablets[number];
+        if let Some(range) = &self.read.changes {
+            let found = self.is_mine(number).then(|| changes(self.store.clone(), &self.read, range, tablet));
+            return Ok(Box::new(found.transpose()?.into_iter().flatten()));
+        }
         if let Some(identities) = &self.read.identities {
             let found = self.is_mine(number).then(|| lookup(&self.store, &self.read, tablet, identities));
             return Ok(Box::new(found.into_iter()));

@@ -88,6 +88,10 @@ impl Store {
         self.indexes.set_capacity(bytes);
     }
 
+    pub fn index_bytes(&self) -> u64 {
+        self.indexes.weight()
+    }
+
     pub fn index_capacity(&self) -> u64 {
         self.indexes.capacity()
     }

@@ -1,14 +1,14 @@
 //! Sorts rows by their identity into a new segment, for a load or a flush.
 
-use std::time::SystemTime;
+use std::{collections::HashSet, time::SystemTime};
 
 use arrow::{
     array::{Array, RecordBatch},
     datatypes::SchemaRef,
 };
-use hearth_rpc::{SegmentRows, WriteSegment};
+use hearth_rpc::{Keep, SegmentRows, WriteSegment};
 use hearth_storage::segment::SegmentWriter;
-use hearth_types::{FileName, Hidden, Keys, Result, SegmentMeta, TableDef, Version, decoded_bytes};
+use hearth_types::{FileName, Hidden, Keys, Result, SegmentMeta, TableDef, Version, decoded_bytes, version_of};
 
 use crate::{identity::Identities, source::pick, store::Store};
 
@@ -16,13 +16,23 @@ pub(crate) fn write_segment(store: &Store, request: WriteSegment) -> Result<Opti
     let table = &request.table;
     let sorter = Sorter { store, table, name: request.name, schema: table.stored_schema() };
     match request.rows {
-        SegmentRows::New(batches) => sorter.sort(&batches, false).map(Some),
+        SegmentRows::New(batches) => sorter.write(&batches, sorter.counting(&batches, |_| ())?, false).map(Some),
         SegmentRows::Tail(tablet) => {
             let batches = store.tail(table, &tablet)?;
             store.tails.remove(&tablet.id);
             store.tail_keys.retain(|(id, _), _| *id != tablet.id);
             let version = tablet.tail.back().map(|piece| piece.version).unwrap_or_default();
-            Ok(Some(SegmentMeta { version, supersedes: tablet.tail_superseding > 0, ..sorter.sort(&batches, true)? }))
+            let segment = sorter.write(&batches, sorter.counting(&batches, |_| ())?, true)?;
+            Ok(Some(SegmentMeta { version, supersedes: tablet.tail_superseding > 0, ..segment }))
+        }
+        SegmentRows::Merged(tablet, merge) if merge.keep == Keep::DroppedFromTail => {
+            let batches = store.tail(table, &tablet)?;
+            store.tails.remove(&tablet.id);
+            let flushed: HashSet<_> = sorter.counting(&batches, |_| ())?.into_iter().collect();
+            // The feed shows only what a commit left.
+            let mut rows = sorter.counting(&batches, version_of)?;
+            rows.retain(|row| !flushed.contains(row));
+            (!rows.is_empty()).then(|| sorter.write(&batches, rows, true)).transpose()
         }
         SegmentRows::Merged(tablet, merge) => sorter.merge(&tablet, &merge),
     }
@@ -82,14 +92,15 @@ impl Sorter<'_> {
         })
     }
 
-    fn sort(&self, batches: &[RecordBatch], has_stamps: bool) -> Result<SegmentMeta> {
+    /// For each identity, and each `period` of its rows' stamps, the batch and the row that counts. In that order.
+    fn counting<P: Ord>(&self, batches: &[RecordBatch], period: impl Fn(i64) -> P) -> Result<Vec<(usize, usize)>> {
         let read = |batch: &RecordBatch| Identities::read(self.table, |column| Ok(batch.column(column).clone()));
         let identities = batches.iter().map(read).collect::<Result<Vec<_>>>()?;
         let rows_of = |(number, batch): (usize, &RecordBatch)| (0..batch.num_rows()).map(move |row| (number, row));
         let mut order: Vec<_> = batches.iter().enumerate().flat_map(rows_of).collect();
-        let key = |(batch, row): (usize, usize)| identities[batch].keys.get(row);
+        let key =
+            |(batch, row): (usize, usize)| (identities[batch].keys.get(row), period(identities[batch].stamp(row)));
         order.sort_by_key(|&at| key(at));
-        let all = order.len() as u64;
         order.dedup_by(|later, kept| {
             let is_rival = key(*later) == key(*kept);
             if is_rival && identities[later.0].rank(later.1) >= identities[kept.0].rank(kept.1) {
@@ -97,7 +108,14 @@ impl Sorter<'_> {
             }
             is_rival
         });
-        let tombstones = order.iter().filter(|&&(batch, row)| identities[batch].is_tombstone(row)).count() as u32;
+        Ok(order)
+    }
+
+    fn write(&self, batches: &[RecordBatch], order: Vec<(usize, usize)>, has_stamps: bool) -> Result<SegmentMeta> {
+        let (all, deleted_at) =
+            (batches.iter().map(|it| it.num_rows() as u64).sum(), self.table.hidden(Hidden::DeletedAt));
+        let tombstones =
+            order.iter().filter(|&&(batch, row)| batches[batch].column(deleted_at).is_valid(row)).count() as u32;
         let (rows, bytes) = (order.len() as u64, batches.iter().map(decoded_bytes).sum());
         let mut output = self.output(rows, share(bytes, rows, all), has_stamps, tombstones > 0)?;
         for picks in order.chunks(output.writer.page_rows()) {

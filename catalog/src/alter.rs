@@ -26,6 +26,8 @@ impl Catalog {
         }
         if checked_at.is_some() {
             table.narrowed_at = self.version;
+            // Only the rows that count were found to fit.
+            table.forget_changes(table.version());
         }
         if (&def.database, &def.name) != (&table.def.database, &table.def.name) {
             self.databases[&table.def.database].tables.remove(&table.def.name);
@@ -50,6 +52,9 @@ impl Catalog {
 
     pub(crate) fn redefine(&mut self, mut table: Table, mut def: TableDef) -> Result<()> {
         def.revision = self.version;
+        if table.created_at == Version::default() {
+            table.created_at = self.version;
+        }
         self.check_policies(&def)?;
         let old = |column: &Column| table.def.columns.iter().find(|old| old.id == column.id);
         if def.columns.iter().any(|new| old(new).map_or(new.initial.is_some(), |old| old.ty.arrow() != new.ty.arrow()))
@@ -114,6 +119,9 @@ impl Table {
         for (id, mut tablet) in self.tablets.clone() {
             if !listed.contains(&id) {
                 freed += tablet.tail_bytes;
+                if tablet.rows() > 0 || self.history.contains_key(&id) {
+                    self.forget_changes(def.revision);
+                }
                 self.tablets.remove(&id);
                 self.homes.remove(&id);
             } else if tablet.segments.iter().flat_map(|segment| &segment.indexes).any(|lists| !has_index(lists.index)) {

@@ -111,6 +111,14 @@ pub enum Change {
         index: IndexId,
         calibration: Arc<hearth_types::recall::Calibration>,
     },
+    /// Adds a file to a tablet's history, in place of any that it was merged from.
+    History {
+        tablet: TabletId,
+        inputs: Vec<FileName>,
+        segment: SegmentMeta,
+    },
+    /// The change feed can no longer start before this version.
+    ForgetChanges(Version),
     /// Forgets an index's centroids and lists.
     Unindex(IndexId),
 }

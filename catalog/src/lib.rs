@@ -10,6 +10,7 @@ mod cluster;
 mod command;
 mod conflicts;
 mod ddl;
+mod history;
 mod jobs;
 mod labels;
 mod machine;

@@ -69,6 +69,12 @@ pub struct Table {
     /// The holders of each of the table's files, in order of id.
     pub copies: OrdMap<FileName, Vec<NodeId>>,
     pub auto: AutoIncrement,
+    /// By version. A file's version is at least that of any row that outranks one of its own. One that `supersedes` may
+    /// have tombstones that held off late rows until then.
+    pub history: OrdMap<TabletId, Vec<Arc<SegmentMeta>>>,
+    /// The change feed has every commit after this.
+    pub changes_after: Version,
+    pub(crate) created_at: Version,
     /// The last commit that added rows.
     pub written_at: Version,
     /// Other engines would misread a file from before this: a column has since changed its type, or come with a value.

@@ -34,7 +34,7 @@ impl Table {
 
     pub fn files(&self) -> impl Iterator<Item = FileName> {
         let centroids = self.centroids.values().map(|centroids| centroids.file.name);
-        self.segments().flat_map(|(_, segment)| segment.files()).chain(centroids)
+        self.segments().chain(self.history()).flat_map(|(_, segment)| segment.files()).chain(centroids)
     }
 
     pub(crate) fn forget_unused_copies(&mut self) {

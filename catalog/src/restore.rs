@@ -45,6 +45,7 @@ impl Catalog {
             let mut def = TableDef { id: TableId(self.new_id()), revision: self.version, ..TableDef::clone(&old.def) };
             let (tablets, homes, copies, folders) = Default::default();
             let mut table = Table { tablets, homes, copies, folders, keys_known_after: self.version, ..old.clone() };
+            table.forget_changes(self.version);
             for partition in &mut def.partitions {
                 partition.id = PartitionId(self.new_id());
                 for id in &mut partition.tablets {

@@ -6,7 +6,7 @@ use hearth_types::{Error, FileName, IndexId, Result, SegmentMeta, Tablet, Tablet
 
 use crate::{Catalog, Change, Swap, Table, lake_key};
 
-fn stale() -> Error {
+pub(crate) fn stale() -> Error {
     Error::conflict("the table's files changed meanwhile")
 }
 
@@ -34,6 +34,8 @@ impl Catalog {
                     let cooled = Arc::make_mut(table.segment_mut(tablet, segment)?.cooled.as_mut().ok_or_else(stale)?);
                     (cooled.tier, cooled.warmed_at) = (tier, warmed_at);
                 }
+                Change::History { tablet, inputs, segment } => table.add_history(tablet, &inputs, segment)?,
+                Change::ForgetChanges(version) => table.forget_changes(version),
                 Change::Unindex(index) => {
                     table.centroids.remove(&index);
                     table.calibrations.remove(&index);

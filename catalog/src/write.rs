@@ -107,7 +107,11 @@ impl Table {
         let mut freed = 0;
         for &id in tablets {
             let tablet = self.tablets.insert(id, Arc::new(Tablet { id, ..Tablet::default() }));
-            freed += tablet.ok_or_else(|| altered(self))?.tail_bytes;
+            let tablet = tablet.ok_or_else(|| altered(self))?;
+            freed += tablet.tail_bytes;
+            if tablet.rows() > 0 || self.history.contains_key(&id) {
+                self.forget_changes(version);
+            }
             self.keys_known_after = version;
         }
         Ok(freed)

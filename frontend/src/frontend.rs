@@ -156,6 +156,19 @@ impl Frontend {
         &self.node.state
     }
 
+    /// Returns once a table has a newer version, or is gone. The caller checks privileges.
+    pub async fn table_passes(&self, database: &str, name: &str, version: u64) {
+        let has_passed = |catalog: &hearth_catalog::Catalog| {
+            version > catalog.version.0
+                || !catalog.table(database, name).is_ok_and(|table| table.version().0 <= version)
+        };
+        let mut phase = self.node.phase.subscribe();
+        tokio::select! {
+            () = self.node.machine.until(has_passed) => {}
+            _ = phase.wait_for(|phase| *phase != Phase::Serving) => {}
+        }
+    }
+
     /// Where uploads wait.
     pub fn spool(&self) -> Spool {
         Spool::new(&self.node.options.places.spool_dir)

@@ -28,7 +28,7 @@ pub use hearth_catalog::{Need, Privilege};
 pub use hearth_query::{
     plan::ResultColumn,
     rows::to_texts,
-    text::{Param, is_terminated, quote_name, split_statements, with_hex_literals},
+    text::{Param, is_terminated, quote_name, quote_string, split_statements, with_hex_literals},
     time_zone,
 };
 pub use load::{IfExists, LISTED_REJECTS_MAX, LoadFiles, LoadReport, LoadRequest, Merge, Tally, Update};

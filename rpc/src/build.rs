@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use hearth_types::{
-    CentroidsMeta, FieldId, FileName, IndexDef, SegmentMeta, StoredFile, TableDef, Tablet, Version, tier::Object,
+    CentroidsMeta, FieldId, FileName, IndexDef, IndexId, SegmentMeta, StoredFile, TableDef, Tablet, Version,
+    tier::Object,
 };
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,11 @@ pub enum Keep {
     All,
     Rows,
     Tombstones,
+    /// The rest are for a tablet's history, whose files are in no order: the rows that `All` leaves out,
+    Dropped,
+    /// those that a flush does, and every row of some such files.
+    DroppedFromTail,
+    Everything,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,6 +68,8 @@ pub enum ObjectWork {
     Find(Object),
     /// Fills the caches with these segments and their lists.
     WarmUp(Vec<Arc<SegmentMeta>>),
+    /// Loads the lists that these segments have for an index.
+    LoadLists(Vec<(Arc<SegmentMeta>, IndexId)>),
     /// Takes these files out of the caches.
     Evict(Vec<FileName>),
     /// Takes all others out of the disk cache, unless they were made after `newest`.

@@ -19,9 +19,9 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use hearth_types::{CentroidsMeta, FileName, IndexFileMeta, Result, SegmentMeta, StoredFile, TableDef, Tablet};
 pub use in_flight::{InFlight, Running};
-pub use read::{Chunk, Filter, Read, ReadStats, Share};
+pub use read::{Changes, Chunk, Filter, Operation, Read, ReadStats, Share};
 pub use remote::{BackendService, Backends, FetchTail, PeerFiles, ReadRequest, RemoteBackend, Retry};
-pub use search::{Ask, Device, DeviceReport, Extent, Goal, Search, Vectors, Width};
+pub use search::{Ask, Device, DeviceReport, Extent, Goal, Search, Searched, Vectors, Width};
 use serde::{Deserialize, Serialize};
 pub use threads::{OwnedRuntime, Task, Threads, join_error};
 
@@ -48,6 +48,8 @@ pub trait Backend: Send + Sync + 'static {
     async fn calibrate(&self, request: Calibrate) -> Result<Vec<(f32, Vec<u32>)>>;
 
     async fn device(&self) -> Result<DeviceReport>;
+
+    async fn most_searched(&self) -> Result<Searched>;
 
     /// Fetches the file from other backends, unless the copy here is sound.
     async fn copy_file(&self, file: StoredFile) -> Result<()>;

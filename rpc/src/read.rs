@@ -6,7 +6,7 @@ use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use bytes::Bytes;
 use datafusion::physical_plan::PhysicalExpr;
 use hearth_types::{
-    TableDef, Tablet,
+    Hidden, SegmentMeta, TableDef, Tablet, TabletId, Version,
     tier::{Origin, Traffic},
 };
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,30 @@ pub struct Read {
     pub filter: Option<Arc<Filter>>,
     /// In place of a filter: only the rows with these identities, found without a scan.
     pub identities: Option<Arc<[Bytes]>>,
+    /// Or a row for each change that some commits made.
+    pub changes: Option<Arc<Changes>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Changes {
+    pub after: Version,
+    pub until: Version,
+    /// The files of the tablets' histories with a version after `after`.
+    pub history: Vec<(TabletId, Arc<SegmentMeta>)>,
+}
+
+impl Changes {
+    /// The hidden columns that then hold each change's version and its [`Operation`].
+    pub const VERSION: Hidden = Hidden::Stamp;
+    pub const OPERATION: Hidden = Hidden::DeletedAt;
+}
+
+/// In their order within a commit. A row that moves to another tablet is deleted, and then inserted.
+#[derive(Clone, Copy, Debug)]
+pub enum Operation {
+    Delete,
+    Update,
+    Insert,
 }
 
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hearth_types::{
-    IndexDef,
+    IndexDef, IndexId, TabletId,
     recall::{RECALLS, Widths},
 };
 use serde::{Deserialize, Serialize};
@@ -147,5 +147,15 @@ pub struct DeviceReport {
     pub trouble: Option<String>,
     /// Also true of one that has failed.
     pub has_gpu: bool,
+    /// Of indexes, in memory and on the GPU.
+    pub cached_bytes: u64,
     pub resident_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Searched {
+    /// Changes when the backend restarts.
+    pub run: u64,
+    /// The most searched first.
+    pub tablets: Vec<(IndexId, TabletId)>,
 }

@@ -83,6 +83,8 @@ impl Code {
     pub const OUT_OF_RANGE: Code = Code(1264);
     pub const TRUNCATED_VALUE: Code = Code(1292);
     pub const NODE_LOST: Code = Code(1297);
+    /// MySQL's for a binary log that has been purged.
+    pub const CHANGES_GONE: Code = Code(1236);
     pub const UNKNOWN_TIME_ZONE: Code = Code(1298);
     pub const INVALID_TEXT: Code = Code(1300);
     pub const UNKNOWN_FUNCTION: Code = Code(1305);

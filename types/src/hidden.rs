@@ -39,6 +39,10 @@ pub fn stamp(version: Version, step: u32) -> i64 {
     (version.0 * u64::from(STEPS_MAX) + u64::from(step)) as i64
 }
 
+pub fn version_of(stamp: i64) -> Version {
+    Version(stamp as u64 / u64::from(STEPS_MAX))
+}
+
 impl Version {
     /// Of rows that their own statement or transaction reads before they are committed. It is after every commit.
     pub const PENDING: Self = Self(1 << 42);

@@ -24,7 +24,7 @@ pub mod vector;
 
 pub use error::{Code, Error, ErrorKind, Result};
 pub use files::{CentroidsMeta, FileKind, FileMeta, FileName, IndexFileMeta, SegmentMeta, StoredFile};
-pub use hidden::{HIDDEN_PREFIX, Hidden, STEPS_MAX, stamp};
+pub use hidden::{HIDDEN_PREFIX, Hidden, STEPS_MAX, stamp, version_of};
 pub use ids::{FieldId, IndexId, JobId, NodeId, PartitionId, TableId, TabletId, Version};
 pub use keys::{KeySet, KeySetBuilder, KeySketch, Keys};
 pub use message::{excerpt, panic_message};

@@ -29,6 +29,8 @@ pub struct TableDef {
     pub sequence: Option<FieldId>,
     /// How long a deleted row's sequence value still holds off late rows. `None` for the default.
     pub lateness_seconds: Option<u32>,
+    /// How long the change feed reaches back. `None` for the default.
+    pub change_retention_seconds: Option<u32>,
     pub partitioning: Partitioning,
     /// Under RANGE, in order. A table without a partition column has one, unbounded.
     pub partitions: Vec<Partition>,

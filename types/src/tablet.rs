@@ -41,6 +41,12 @@ impl Tablet {
         self.segment_rows() + self.tail_rows + self.pending.iter().map(|piece| u64::from(piece.rows)).sum::<u64>()
     }
 
+    /// The newest commit among its rows.
+    pub fn version(&self) -> Version {
+        let segments = self.segments.iter().map(|segment| segment.version);
+        segments.chain(self.tail.back().map(|piece| piece.version)).max().unwrap_or_default()
+    }
+
     /// False when every stored row counts.
     pub fn may_hide_rows(&self) -> bool {
         let has_rivals = self.segments.len() > 1 || self.rows() > self.segment_rows();

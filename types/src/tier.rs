@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{FileKind, FileName, TableDef, Version};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Tier {
     /// On the backends' disks.
     Hot,

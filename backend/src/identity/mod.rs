@@ -3,6 +3,7 @@
 //! Everything here is derived from the rows and cached. A cache miss works it out again, and never means that nothing
 //! is hidden.
 
+mod changes; // The change feed.
 mod live; // Masks for scans and searches.
 mod lookup; // Rows by their identity.
 mod segments;
@@ -15,6 +16,7 @@ use arrow::{
     compute::cast,
     datatypes::{DataType, Int64Type},
 };
+pub(crate) use changes::changes;
 use hearth_types::{Hidden, Keys, Result, TableDef};
 pub(crate) use live::{Layout, Resolver};
 pub(crate) use lookup::lookup;
@@ -52,6 +54,10 @@ impl Identities {
     pub fn rank(&self, row: usize) -> Rank {
         let sequence = self.sequences.as_ref().filter(|sequences| sequences.is_valid(row));
         (sequence.map(|sequences| sequences.value(row)), self.stamps.value(row))
+    }
+
+    pub fn stamp(&self, row: usize) -> i64 {
+        self.stamps.value(row)
     }
 
     pub fn is_tombstone(&self, row: usize) -> bool {

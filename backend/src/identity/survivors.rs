@@ -30,7 +30,10 @@ pub(crate) fn survivors(
 ) -> Result<Survivors> {
     let segment = &tablet.segments[part];
     let rows = segment.rows as usize;
-    if !tablet.may_hide_rows() && merge.keep != Keep::Tombstones {
+    if merge.keep == Keep::Everything {
+        return Ok(Survivors { rows: BooleanBuffer::new_set(rows), tombstones: segment.tombstones, supersedes: false });
+    }
+    if !tablet.may_hide_rows() && matches!(merge.keep, Keep::All | Keep::Rows) {
         return Ok(Survivors { rows: BooleanBuffer::new_set(rows), tombstones: 0, supersedes: false });
     }
     let (mut kept, mut hides) = (BooleanBufferBuilder::new(rows), BooleanBufferBuilder::new(rows));
@@ -71,7 +74,8 @@ pub(crate) fn survivors(
         }
     }
     let (rows, tombstones) = match merge.keep {
-        Keep::All => (kept.finish(), tombstones),
+        Keep::All | Keep::Everything | Keep::DroppedFromTail => (kept.finish(), tombstones),
+        Keep::Dropped => (!&kept.finish(), segment.tombstones - tombstones),
         Keep::Rows => (&kept.finish() & &!&dead.finish(), 0),
         Keep::Tombstones => (&kept.finish() & &dead.finish(), tombstones),
     };

@@ -80,6 +80,7 @@ fn chosen<'a>(catalog: &'a Catalog, request: &Snapshot) -> Result<(Vec<String>, 
 
 fn as_hot(table: &Table) -> Table {
     let mut table = table.clone();
+    table.history.clear();
     for id in table.tablets.keys().copied().collect::<Vec<_>>() {
         Arc::make_mut(&mut table.tablets[&id]).segments.iter_mut().for_each(|it| Arc::make_mut(it).cooled = None);
     }
@@ -109,7 +110,14 @@ pub(crate) async fn backup(node: &Arc<Node>, request: &Snapshot, warnings: &mut 
     let (mut files, mut uploads, mut summary) = (Vec::new(), Vec::new(), Summary::new(request, &catalog, job.id));
     for table in &tables {
         summary.add_table(table);
-        files.extend(stored_files(table).into_iter().map(|(file, _)| (file, table.holders(file.meta.name), None)));
+        let is_current =
+            |(file, _): &(hearth_types::StoredFile, _)| !table.history().any(|(_, old)| old.file == file.meta);
+        files.extend(
+            stored_files(table)
+                .into_iter()
+                .filter(is_current)
+                .map(|(file, _)| (file, table.holders(file.meta.name), None)),
+        );
         for (segment, at) in table.segments().filter_map(|(_, segment)| Some((segment, segment.cooled.as_ref()?))) {
             files.extend(segment.own_files().map(|file| (file, &[][..], Some(at.folder.object(file.meta.name)))));
         }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use hearth_catalog::{Role, Table};
-use hearth_rpc::{BuildLists, Calibrate, ObjectWork, SegmentRows, Train, WriteSegment};
+use hearth_rpc::{BuildLists, Calibrate, Merge, ObjectWork, SegmentRows, Train, WriteSegment};
 use hearth_types::{
-    CentroidsMeta, FileKind, IndexDef, IndexFileMeta, NodeId, Result, SegmentMeta, StoredFile, TabletId,
+    CentroidsMeta, FileKind, IndexDef, IndexFileMeta, NodeId, Result, SegmentMeta, StoredFile, Tablet, TabletId,
     tier::{Cooled, Folder},
 };
 
@@ -29,6 +29,23 @@ impl Job {
         tablet: TabletId,
         rows: SegmentRows,
     ) -> Result<Option<SegmentMeta>> {
+        let Some((segment, writer)) = self.write_copies(table, tablet, rows).await? else { return Ok(None) };
+        Ok(Some(self.with_lists(table, segment, writer, Destination::Backends(table.homes(tablet))).await))
+    }
+
+    /// The same for a file of a tablet's history, which has no lists.
+    pub async fn write_history(&self, table: &Table, tablet: Arc<Tablet>, merge: Merge) -> Result<Option<SegmentMeta>> {
+        let written = self.write_copies(table, tablet.id, SegmentRows::Merged(tablet, merge)).await?;
+        Ok(written.map(|(segment, _)| segment))
+    }
+
+    /// Also gives the backend that wrote it.
+    async fn write_copies(
+        &self,
+        table: &Table,
+        tablet: TabletId,
+        rows: SegmentRows,
+    ) -> Result<Option<(SegmentMeta, NodeId)>> {
         let homes = table.homes(tablet);
         let write = |node| {
             let rows = rows.clone();
@@ -40,12 +57,10 @@ impl Job {
                 Ok(Some((segment, node)))
             }
         };
-        let Some((segment, writer)) = self.on_any(homes, write).await? else { return Ok(None) };
-        drop(rows);
-        Ok(Some(self.with_lists(table, segment, writer, Destination::Backends(homes)).await))
+        self.on_any(homes, write).await
     }
 
-    /// The same, but the files go to an object store and are verified there. No backend keeps them.
+    /// Like [`Self::write_segment`], but the files go to an object store and are verified there. No backend keeps them.
     pub async fn cool(
         &self,
         table: &Table,

@@ -12,7 +12,7 @@ use hearth_rpc::{Task, net::Identity};
 use hearth_types::{Code, ErrorKind, FileName, Result, TableId, Tablet, TabletId, Version};
 use tokio::time::sleep;
 
-use super::{Effort, Health, Work, collect, index, repair::Repairer, scrub, segments, tiers};
+use super::{Effort, Health, Work, collect, history, index, repair::Repairer, scrub, segments, tiers, warmth};
 use crate::{
     job,
     node::{Node, Phase},
@@ -34,6 +34,8 @@ pub(crate) fn start(node: &Arc<Node>) -> Vec<Task<()>> {
         threads.spawn(calendar(node.clone())),
         threads.spawn(repair(node.clone())),
         threads.spawn(tiers::keep_tiers(node.clone())),
+        threads.spawn(history::keep_tidy(node.clone())),
+        threads.spawn(warmth::keep_warm(node.clone())),
         threads.spawn(scrub::scrubber(node.clone())),
     ]
 }

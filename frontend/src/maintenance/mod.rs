@@ -6,6 +6,7 @@ mod background;
 mod balance;
 mod collect;
 mod health;
+mod history;
 mod index;
 mod policy;
 mod purge;
@@ -13,6 +14,7 @@ mod repair;
 mod scrub;
 mod segments;
 mod tiers;
+mod warmth;
 
 use std::{
     collections::HashMap,
@@ -45,6 +47,7 @@ pub(crate) enum Work {
     Flush,
     /// Compaction and indexing, which both replace segments. A flush never waits for them.
     Rewrite,
+    History,
     Repair,
     /// Of a folder in an object store, by a hash of its name.
     Publish,

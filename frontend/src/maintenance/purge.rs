@@ -12,7 +12,7 @@ use hearth_types::{Error, Result, TableId, Version};
 use tokio::time::sleep;
 
 use super::{
-    Effort, collect, index, segments,
+    Effort, collect, history, index, segments,
     tiers::{self, lakes, sweep},
 };
 use crate::{
@@ -36,6 +36,10 @@ pub(super) async fn purge(node: &Arc<Node>, table: TableId) -> Result<()> {
     // A tombstone can go only after the cooled rows that it hides.
     tiers::settle(node, table, None, Effort::Purge, true).await?;
     segments::compact(node, table, Effort::Purge).await?;
+    let newest = node.snapshot().await?.table_by_id(table)?.history().map(|(_, file)| file.version).max();
+    if let Some(version) = newest {
+        history::forget(node, table, version).await?;
+    }
     // A centroid is a mean of rows, perhaps of one.
     index::rebuild(node, table).await?;
     lakes::publish_table(node, table, Duration::ZERO).await?;

@@ -22,7 +22,10 @@ const HOPELESS_DELAY: Duration = Duration::from_secs(60);
 
 /// Each file that backends hold, with its tablet unless it is centroids, which belong on every backend.
 pub(crate) fn stored_files(table: &Table) -> Vec<(StoredFile, Option<TabletId>)> {
-    let own = table.segments().flat_map(|(tablet, segment)| segment.hot_files().map(move |file| (file, Some(tablet))));
+    let own = table
+        .segments()
+        .chain(table.history())
+        .flat_map(|(tablet, segment)| segment.hot_files().map(move |file| (file, Some(tablet))));
     let in_use = table.segments().flat_map(|(_, segment)| &segment.indexes).map(|lists| &lists.centroids);
     let centroids: HashMap<_, _> = in_use.chain(table.centroids.values()).map(|of| (of.file.name, of.file)).collect();
     centroids.into_values().map(|file| (file.into(), None)).chain(own).collect()

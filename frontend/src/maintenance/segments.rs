@@ -9,7 +9,7 @@ use hearth_rpc::{Merge, SegmentRows};
 use hearth_types::{Error, Result, SegmentMeta, TableId, Tablet, Version, failpoint, tier::Tier};
 
 use super::{
-    Effort, FILES_AT_ONCE, Rules, Work,
+    Effort, FILES_AT_ONCE, Rules, Work, history,
     policy::{self, Merging},
 };
 use crate::{job::Job, node::Node};
@@ -27,15 +27,17 @@ pub(super) async fn flush(node: &Arc<Node>, id: TableId, is_due: impl Fn(&Tablet
         return Ok(());
     }
     let job = Job::begin(node).await?;
-    let mut writes = Vec::new();
-    for (first, tablet) in due {
-        let (id, written) = (tablet.id, job.write_segment(table, tablet.id, SegmentRows::Tail(tablet)));
-        let flushed = move |segment| Change::Flush { tablet: id, first, segment };
-        writes.push(async move { written.await?.map(flushed).ok_or_else(|| Error::internal("a flush wrote no row")) });
-    }
-    let changes = stream::iter(writes).buffered(FILES_AT_ONCE).try_collect().await?;
+    let writes: Vec<_> = due.into_iter().map(|(first, tablet)| flush_tail(&job, table, first, tablet)).collect();
+    let changes = stream::iter(writes).buffered(FILES_AT_ONCE).try_concat().await?;
     failpoint::reach("flushed").await;
     job.swap(id, changes).await
+}
+
+async fn flush_tail(job: &Job, table: &Table, first: Version, tablet: Arc<Tablet>) -> Result<Vec<Change>> {
+    let written = job.write_segment(table, tablet.id, SegmentRows::Tail(tablet.clone())).await?;
+    let segment = written.ok_or_else(|| Error::internal("a flush wrote no row"))?;
+    let dropped = history::of_dropped(job, table, &tablet, None, std::slice::from_ref(&segment)).await?;
+    Ok([Change::Flush { tablet: tablet.id, first, segment }].into_iter().chain(dropped).collect())
 }
 
 /// Merges the hot segments that are worth it. A tablet that fails does not hold up the others.
@@ -55,10 +57,12 @@ pub(super) async fn compact(node: &Arc<Node>, id: TableId, effort: Effort) -> Re
                 let inputs = merge.segments.iter().map(|&position| stored.segments[position].file.name).collect();
                 let alone_with = merge.forget_before.map(|_| stored.segments.iter().map(|it| it.file.name).collect());
                 let job = Job::begin(node).await?;
-                let segment = job.write_segment(table, tablet, SegmentRows::Merged(stored.clone(), merge)).await?;
+                let rows = SegmentRows::Merged(stored.clone(), merge.clone());
+                let outputs = Vec::from_iter(job.write_segment(table, tablet, rows).await?);
+                let dropped = history::of_dropped(&job, table, stored, Some(merge), &outputs).await?;
                 failpoint::reach("compacted").await;
-                let outputs = segment.into_iter().collect();
-                job.swap(id, vec![Change::Compact { tablet, inputs, outputs, alone_with }]).await?;
+                let compacted = Change::Compact { tablet, inputs, outputs, alone_with };
+                job.swap(id, [compacted].into_iter().chain(dropped).collect()).await?;
             }
         };
         outcome = outcome.and(merged.await);

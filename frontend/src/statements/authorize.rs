@@ -72,6 +72,7 @@ impl Run {
         Ok(match statement {
             Statement::Query(_) | Statement::Explain { .. } | Statement::SelectInto { .. } | Statement::Do(_) => vec![],
             Statement::Outfile { .. } => vec![Need::Server(File)],
+            Statement::ExportIndex(export) => [self.on(&[Select], &export.table)?, vec![Need::Server(File)]].concat(),
             Statement::Write(Write::Insert(insert)) => match insert.mode {
                 InsertMode::Plain | InsertMode::Ignore => self.on(&[Insert], &insert.table)?,
                 InsertMode::Replace | InsertMode::Overwrite => self.on(&[Insert, Delete], &insert.table)?,
@@ -129,6 +130,8 @@ impl Run {
             Show::Columns { table, .. } | Show::CreateTable(table) | Show::Partitions(table) | Show::Index(table) => {
                 self.seeing(table)?
             }
+            Show::VectorIndex { table: Some(table), .. } => self.seeing(table)?,
+            Show::VectorIndex { table: None, .. } => vec![Need::SeeDatabase(self.database(&None)?)],
             Show::Grants(user) if self.is_own(user) => vec![],
             Show::Grants(_)
             | Show::Users

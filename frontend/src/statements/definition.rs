@@ -90,6 +90,7 @@ pub(super) fn create_table(table: &Table) -> String {
     let optional = [
         ("function_column.sequence_col", def.sequence.map(|field| def.column(field).name.clone())),
         ("sequence_lateness_seconds", def.lateness_seconds.map(|seconds| seconds.to_string())),
+        ("change_retention", def.change_retention_seconds.map(|seconds| seconds.to_string())),
         ("partition.retention_count", rules.retention_count.map(|count| count.to_string())),
         ("storage_policy", def.storage_policy.clone()),
         ("zorder_columns", Some(zorder.join(",")).filter(|names| !names.is_empty())),

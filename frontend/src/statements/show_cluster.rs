@@ -135,6 +135,7 @@ impl Run {
                 seen.release(),
                 Cell::Number(seen.0.as_ref().map_or(0, |peer| peer.card.cores as u64)),
                 Cell::Number(seen.0.as_ref().map_or(0, |peer| peer.status.running_calls)),
+                devices.get(&node).map_or(Cell::Null, |device| device.cached_bytes.into()),
                 devices.get(&node).map_or(Cell::Null, |device| device.name.as_str().into()),
                 devices.get(&node).map_or(Cell::Null, |device| device.resident_bytes.into()),
                 devices.get(&node).map_or(Cell::Null, |device| device.trouble.clone().unwrap_or_default().into()),
@@ -144,7 +145,7 @@ impl Run {
         let labels = [
             "BackendId", "Host", "HeartbeatPort", "BePort", "HttpPort", "BrpcPort", "ArrowFlightSqlPort", "LastStartTime",
             "LastHeartbeat", "Alive", "SystemDecommissioned", "TabletNum", "DataUsedCapacity", "ErrMsg", "Version",
-            "CpuCores", "RunningCalls", "VectorDevice", "GpuResidentBytes", "GpuMessage",
+            "CpuCores", "RunningCalls", "VectorCacheBytes", "VectorDevice", "GpuResidentBytes", "GpuMessage",
         ];
         table(labels, catalog.nodes(Role::Backend).map(row))
     }

@@ -1,6 +1,7 @@
 //! The HTTP/1.1 server: loads, metrics, the console, and the routes for agents. What reads or changes data does so
 //! through a logged-in session.
 
+mod changes;
 mod connection;
 mod console;
 mod headers; // What a load's headers ask for.
@@ -76,6 +77,7 @@ pub async fn serve(listener: Listener, frontend: Arc<Frontend>, address: SocketA
         .route("/api/health", get(health))
         .route("/api/{database}/{table}/_stream_load", put(load::stream_load))
         .route("/api/{database}/{table}/_load", put(load::load_files))
+        .route("/api/{database}/{table}/_changes", get(changes::poll))
         .route("/api/_load_error_log", get(rejects::list))
         .route("/api/schema", get(schema))
         .route("/mcp", post(mcp::serve))
@@ -138,8 +140,8 @@ fn healthy() -> (StatusCode, Json<Value>) {
 }
 
 fn no_route(status: StatusCode) -> (StatusCode, Json<Value>) {
-    let routes = "the routes are GET /console/, /metrics, /api/health, /api/schema and /rest/v1/system, POST /mcp, and \
-        PUT /api/{database}/{table}/_stream_load";
+    let routes = "the routes are GET /console/, /metrics, /api/health, /api/schema, /rest/v1/system and \
+        /api/{database}/{table}/_changes, POST /mcp, and PUT /api/{database}/{table}/_stream_load";
     failure(status, routes)
 }
 
@@ -161,6 +163,7 @@ impl IntoResponse for Failure {
         let Self(Error { kind, code, message }) = self;
         let status = match kind {
             ErrorKind::Invalid if FORBIDDEN.contains(&code) => StatusCode::FORBIDDEN,
+            ErrorKind::Invalid if code == Code::CHANGES_GONE => StatusCode::GONE,
             ErrorKind::Invalid => StatusCode::BAD_REQUEST,
             ErrorKind::Conflict | ErrorKind::Unavailable | ErrorKind::OutcomeUnknown => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::Corrupt | ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,

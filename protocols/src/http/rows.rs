@@ -73,6 +73,11 @@ async fn collect(outcome: Outcome, room: &mut Room) -> Result<Rows> {
     Ok(all)
 }
 
+/// Of an array of one, and never cut short.
+pub fn whole_value(one: &ArrayRef) -> Result<Value> {
+    Ok(text(one)?.map_or(Value::Null, |text| value(&text, one.data_type())))
+}
+
 /// Bytes that are not UTF-8 are shown in hexadecimal.
 fn text(one: &ArrayRef) -> Result<Option<String>> {
     Ok(match to_texts(one) {

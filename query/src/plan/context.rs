@@ -23,6 +23,7 @@ use hearth_types::Error;
 use super::{
     Engine, INFORMATION_SCHEMA, Scope, Value,
     faiss::FaissTable,
+    feed,
     files::{FileTable, is_file_function},
     source::INPUT,
 };
@@ -70,14 +71,18 @@ impl ContextProvider for Context<'_> {
         let state = &self.engine.state;
         let constant = |arg| self.engine.simplify(arg, Arc::new(DFSchema::empty()), self.scope.started);
         let args = args.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
-        if name.eq_ignore_ascii_case("faiss") {
-            let table = tokio::task::block_in_place(|| FaissTable::open(&args, self.scope.variables.places()));
-            return Ok(provider_as_source(Arc::new(table.map_err(to_datafusion)?)));
+        if name.eq_ignore_ascii_case("changes") {
+            let changes = feed::changes(self.engine, &args, self.scope);
+            return Ok(provider_as_source(Arc::new(changes.map_err(to_datafusion)?)));
         }
         if is_file_function(name) {
             self.scope.variables.check(Need::Server(Privilege::File)).map_err(to_datafusion)?;
-            let table = tokio::task::block_in_place(|| FileTable::open(name, &args, self.scope.variables.places()));
-            return Ok(provider_as_source(Arc::new(table.map_err(to_datafusion)?)));
+            let places = self.scope.variables.places();
+            let table = tokio::task::block_in_place(|| match name.eq_ignore_ascii_case("faiss") {
+                true => FaissTable::open(&args, places).map(|table| provider_as_source(Arc::new(table))),
+                false => FileTable::open(name, &args, places).map(|table| provider_as_source(Arc::new(table))),
+            });
+            return table.map_err(to_datafusion);
         }
         let unknown = || to_datafusion(Error::unsupported(format_args!("The table function '{name}'")));
         let function = state.table_functions().get(&name.to_lowercase()).ok_or_else(unknown)?;

@@ -177,6 +177,7 @@ impl ExecutionPlan for ReadExec {
     fn statistics_from_inputs(&self, _inputs: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
         let rows = rows_in(&self.read) as usize;
         let rows = match (&self.source.search, &self.read.filter, args.partition()) {
+            _ if self.read.changes.is_some() => Precision::Absent,
             (Some(search), ..) => Precision::Inexact(rows.min(search.goal.k.unwrap_or(rows))),
             (None, None, None) if self.read.tablets.iter().any(|tablet| tablet.may_hide_rows()) => {
                 Precision::Inexact(rows)

@@ -35,6 +35,7 @@ impl Engine {
             tablets,
             columns: columns.into(),
             filter: None,
+            changes: None,
             identities: Some(identities.into()),
         };
         loop {

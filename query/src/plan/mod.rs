@@ -12,6 +12,7 @@ mod distances;
 mod distributed;
 mod exec;
 mod faiss;
+mod feed;
 mod files;
 mod labels;
 mod lateral;

@@ -24,7 +24,7 @@ impl Part {
         if let (hearth_rpc::Width::Recall { spread, is_whole, .. }, None) = (&mut search.ask.width, &search.read.filter)
         {
             let rows: u64 = search.read.tablets.iter().map(|tablet| tablet.rows()).sum();
-            (*spread, *is_whole) = (rows as f64 / self.rows as f64, rows == table.rows());
+            (*spread, *is_whole) = (rows as f64 / self.rows.max(1) as f64, rows == table.rows());
         }
         search.read.tablets = self.tablets.clone();
         search
@@ -43,7 +43,7 @@ pub(super) fn serving(catalog: &Catalog, backends: &Backends) -> Vec<NodeId> {
     catalog.nodes(Role::Backend).filter(|&node| backends.network.is_serving(node)).collect()
 }
 
-/// Leaves out tablets that have no rows.
+/// Leaves out tablets that have no rows and no history.
 pub(super) fn assign(
     catalog: &Catalog,
     table: &Table,
@@ -53,7 +53,7 @@ pub(super) fn assign(
 ) -> Result<Vec<Part>> {
     let (serving, own) = (serving(catalog, backends), backends.network.node());
     let mut parts: Vec<_> = serving.iter().map(|&node| Part { node, tablets: Vec::new(), rows: 0 }).collect();
-    for tablet in tablets.iter().filter(|tablet| tablet.rows() > 0) {
+    for tablet in tablets.iter().filter(|tablet| tablet.rows() > 0 || table.history.contains_key(&tablet.id)) {
         check_readable(table, tablet, &serving)?;
         let preference = |part: &Part| {
             let files = tablet.segments.iter().flat_map(|segment| segment.hot_files());
@@ -74,7 +74,7 @@ pub(super) fn assign(
         part.tablets.push(tablet.clone());
         part.rows += tablet.rows();
     }
-    parts.retain(|part| part.rows > 0);
+    parts.retain(|part| !part.tablets.is_empty());
     Ok(parts)
 }
 

@@ -101,9 +101,7 @@ impl Engine {
         {
             return Ok(Arc::new(read));
         }
-        let (pin, backends) = (scope.catalog.clone(), self.backends.clone());
-        let (tuning, warnings) = (scope.tuning, scope.warnings.clone());
-        Ok(Arc::new(TableRead { table, partitions, shows_hidden, pin, backends, tuning, warnings, search: None }))
+        Ok(Arc::new(TableRead { partitions, shows_hidden, ..TableRead::new(self, &table, scope) }))
     }
 
     /// Each column's label, and its name inside the planner.

@@ -12,10 +12,10 @@ use datafusion::{
     physical_plan::ExecutionPlan,
 };
 use hearth_catalog::{Catalog, Table};
-use hearth_rpc::{Ask, Backends, Filter, Goal, Read, Search, Vectors};
+use hearth_rpc::{Ask, Backends, Changes, Filter, Goal, Read, Search, Vectors};
 use hearth_types::{Hidden, IndexDef, PartitionId};
 
-use super::{LateWarnings, Tuning, exec::ReadExec, prune::prune};
+use super::{Engine, LateWarnings, Scope, Tuning, exec::ReadExec, prune::prune};
 use crate::error::to_datafusion;
 
 #[derive(Clone)]
@@ -32,6 +32,8 @@ pub(super) struct TableRead {
     pub warnings: LateWarnings,
     /// Set when only the rows that this finds can matter.
     pub search: Option<IndexSearch>,
+    /// Set to read changes in place of rows. No filter or index then applies.
+    pub changes: Option<Arc<Changes>>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +51,20 @@ impl IndexSearch {
 }
 
 impl TableRead {
+    pub fn new(engine: &Engine, table: &Table, scope: &Scope) -> Self {
+        Self {
+            table: table.clone(),
+            partitions: Vec::new(),
+            shows_hidden: false,
+            pin: scope.catalog.clone(),
+            backends: engine.backends.clone(),
+            tuning: scope.tuning,
+            warnings: scope.warnings.clone(),
+            search: None,
+            changes: None,
+        }
+    }
+
     pub fn search_of(&self, read: Read, search: &IndexSearch, ordered: bool) -> Search {
         let IndexSearch { index, vectors, goal, groups } = search.clone();
         let (width, device) = (self.tuning.width(&self.table, &index), self.tuning.device);
@@ -100,7 +116,7 @@ impl TableProvider for TableRead {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match is_pushable(filter, false) {
+        let support = |filter: &&Expr| match is_pushable(filter, false) && self.changes.is_none() {
             true => TableProviderFilterPushDown::Exact,
             false => TableProviderFilterPushDown::Unsupported,
         };
@@ -116,12 +132,16 @@ impl TableProvider for TableRead {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let def = &self.table.def;
         let filter = compile_filter(session, self.schema(), filters)?;
-        let tablets = prune(def, &self.partitions, filter.as_deref()).map_err(to_datafusion)?;
+        let mut tablets = prune(def, &self.partitions, filter.as_deref()).map_err(to_datafusion)?;
+        if let Some(Changes { after, history, .. }) = self.changes.as_deref() {
+            tablets.retain(|id| self.table.tablets[id].version() > *after || history.iter().any(|(of, _)| of == id));
+        }
         let read = Read {
             table: def.clone(),
             tablets: tablets.iter().map(|id| self.table.tablets[id].clone()).collect(),
             columns: projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect()).into(),
             filter,
+            changes: self.changes.clone(),
             identities: None,
         };
         Ok(Arc::new(ReadExec::new(self.clone(), read, session.config())?))

@@ -162,6 +162,7 @@ impl Template {
             tablets: self.tablets.iter().map(|id| table.tablets[id].clone()).collect(),
             columns: self.read_columns.clone(),
             filter: self.filter.clone(),
+            changes: None,
             identities: None,
         };
         let (index, vectors, width) =

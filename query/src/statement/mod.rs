@@ -133,6 +133,13 @@ pub fn parse(sql: &str, warnings: &mut Vec<Warning>) -> Result<Statement> {
     Ok(statement)
 }
 
+/// `t` or `database.t`, as a function's argument has it.
+pub(crate) fn parse_table_name(text: &str) -> Result<TableName> {
+    let mut warnings = Vec::new();
+    let mut parser = Parser::new(text, &mut warnings)?;
+    parser.table_name().and_then(|name| parser.end().map(|()| name))
+}
+
 /// A query of our own.
 pub fn parse_query(sql: &str) -> Result<Box<ast::Query>> {
     Parser::new(sql, &mut Vec::new())?.query()

@@ -69,6 +69,10 @@ impl Parser<'_> {
                 "sequence_lateness_seconds" => {
                     def.lateness_seconds = Some(parse_number(&value, &key, 0, i32::MAX as usize)?)
                 }
+                "change_retention" => {
+                    let wrong = || Error::invalid("change_retention is a length of time, such as 0, 90s, 2h or 7d");
+                    def.change_retention_seconds = Some(hearth_types::parse_seconds(&value).ok_or_else(wrong)?);
+                }
                 "partition.retention_count" => {
                     def.partitioning.retention_count = Some(parse_number(&value, &key, 1, PARTITIONS_MAX)?);
                 }

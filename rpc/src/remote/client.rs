@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Backend, BackendSettings, BuildLists, Calibrate, Chunk, Chunks, DeviceReport, InFlight, Inventory, Merge,
-    ObjectWork, Read, Search, SegmentRows, Share, Train, WriteSegment, net::Network,
+    ObjectWork, Read, Search, Searched, SegmentRows, Share, Train, WriteSegment, net::Network,
 };
 
 /// Long enough for a backend with the only copy to restart, or for a frozen one to be noticed.
@@ -103,6 +103,7 @@ impl RemoteBackend {
             columns: read.columns.clone(),
             filter,
             identities: read.identities.clone(),
+            changes: read.changes.clone(),
             search: None,
             share,
         })
@@ -170,6 +171,10 @@ impl Backend for RemoteBackend {
 
     async fn device(&self) -> Result<DeviceReport> {
         self.network.call(self.node, &NameDevice).await
+    }
+
+    async fn most_searched(&self) -> Result<Searched> {
+        self.network.call(self.node, &ListSearched).await
     }
 
     async fn copy_file(&self, file: StoredFile) -> Result<()> {

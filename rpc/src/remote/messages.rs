@@ -23,8 +23,8 @@ use serde::{Deserialize, Serialize};
 
 use super::tails::WireTablet;
 use crate::{
-    Ask, BackendSettings, BuildLists, Calibrate, DeviceReport, Filter, Inventory, Merge, ObjectWork, ReadStats, Share,
-    Train,
+    Ask, BackendSettings, BuildLists, Calibrate, Changes, DeviceReport, Filter, Inventory, Merge, ObjectWork,
+    ReadStats, Searched, Share, Train,
     net::{Lane, Request},
 };
 
@@ -52,6 +52,7 @@ requests! {
     ReadFile => Bytes, Data, "/hearth.Backend/ReadFile";
     ListDamaged => Vec<FileName>, Control, "/hearth.Backend/ListDamaged";
     NameDevice => DeviceReport, Control, "/hearth.Backend/NameDevice";
+    ListSearched => Searched, Control, "/hearth.Backend/ListSearched";
     ListFiles => Inventory, Control, "/hearth.Backend/ListFiles";
     DeleteFiles => (), Control, "/hearth.Backend/DeleteFiles";
     BackendSettings => (), Control, "/hearth.Backend/Configure";
@@ -65,6 +66,7 @@ pub struct ReadRequest {
     pub(super) columns: Arc<[usize]>,
     pub(super) filter: Option<WireFilter>,
     pub(super) identities: Option<Arc<[Bytes]>>,
+    pub(super) changes: Option<Arc<Changes>>,
     pub(super) search: Option<Ask>,
     /// Of a scan.
     pub share: Share,
@@ -143,6 +145,9 @@ pub(super) struct ListFiles;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct NameDevice;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ListSearched;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct DeleteFiles {

@@ -45,6 +45,7 @@ impl BackendService {
         routes.unary(backend, async |backend, request: Train| backend.train(request).await);
         routes.unary(backend, async |backend, request: BuildLists| backend.build_lists(request).await);
         routes.unary(backend, async |backend, request: Calibrate| backend.calibrate(request).await);
+        routes.unary(backend, async |backend, ListSearched| backend.most_searched().await);
         routes.unary(backend, async |backend, NameDevice| backend.device().await);
         routes.unary(backend, async |backend, CopyFile(file)| backend.copy_file(file).await);
         routes.unary(self, async |service, work: ObjectWork| {
@@ -71,9 +72,16 @@ impl BackendService {
         let service = self.clone();
         let chunks = async move {
             failpoint::reach("reading").await;
-            let ReadRequest { rows, columns, filter, identities, search, share } = request;
+            let ReadRequest { rows, columns, filter, identities, changes, search, share } = request;
             let filter = filter.map(|filter| filter.decode(&rows.table, &service.functions)).transpose()?;
-            let read = Read { tablets: service.tablets(&rows).await?, table: rows.table, columns, filter, identities };
+            let read = Read {
+                tablets: service.tablets(&rows).await?,
+                table: rows.table,
+                columns,
+                filter,
+                identities,
+                changes,
+            };
             match search {
                 None => Ok(service.backend.scan(read, share)),
                 Some(ask) => service.backend.search(Search { read, ask }).await,

@@ -25,7 +25,7 @@ use plan::Step;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use super::{Effort, Work, background::Retries, index, segments};
+use super::{Effort, Work, background::Retries, history, index, segments};
 use crate::{job::Job, node::Node};
 
 /// In maintenance intervals.
@@ -186,7 +186,10 @@ async fn rewrite(
         }
     }
     let inputs = inputs.iter().map(|input| input.file.name).collect();
-    job.swap(table.def.id, vec![Change::Compact { tablet: tablet.id, inputs, outputs, alone_with: None }]).await?;
+    let merge = Merge { segments: positions.clone(), ..Merge::default() };
+    let dropped = history::of_dropped(&job, table, tablet, Some(merge), &outputs).await?;
+    let compacted = Change::Compact { tablet: tablet.id, inputs, outputs, alone_with: None };
+    job.swap(table.def.id, [compacted].into_iter().chain(dropped).collect()).await?;
     failpoint::reach("cooled").await;
     Ok(())
 }

@@ -82,7 +82,10 @@ impl Lateral<'_> {
         else {
             return Ok(None);
         };
-        let Some(source) = table_read(scan).filter(|_| scan.projection.is_none()).cloned() else { return Ok(None) };
+        let Some(source) = table_read(scan).filter(|read| scan.projection.is_none() && read.changes.is_none()).cloned()
+        else {
+            return Ok(None);
+        };
         let def = source.table.def.clone();
         let operands = [(0, 1), (1, 0)].into_iter().find_map(|(column, query)| {
             let column = def.column_at(base.maybe_index_of_column(args[column].try_as_col()?)?);

@@ -45,8 +45,14 @@ impl Rewriter<'_> {
                 Some(variables.variable(&names[1].value.to_lowercase(), global)?.into())
             }
             Expr::Function(function) => {
-                let name = function_name(function).unwrap_or_default();
+                let (name, count) = (function_name(function).unwrap_or_default(), arguments(function).count());
                 match arguments(function).next() {
+                    table if name == "table_version" => {
+                        let text = |table: &mut Expr| {
+                            if let Expr::Value(it) = table { it.value.clone().into_string() } else { None }
+                        };
+                        Some(crate::plan::feed::table_version(table.filter(|_| count == 1).and_then(text), self.scope)?)
+                    }
                     None => variables.function(&name).map(Into::into),
                     Some(seconds) if name == "sleep" => Some(self.sleep(seconds)?),
                     Some(_) if name == "last_insert_id" => {

@@ -47,7 +47,7 @@ impl<'a> Call<'a> {
     fn new(expr: &'a Expr, origin_of: impl Fn(&'a Expr) -> Origin<'a>) -> Option<Self> {
         let (function, args) = Distance::called_by(expr)?;
         [(0, 1), (1, 0)].into_iter().find_map(|(column, query)| {
-            let (read, column) = origin_of(&args[column]).stored()?;
+            let (read, column) = origin_of(&args[column]).stored().filter(|(read, _)| read.changes.is_none())?;
             let index = read.table.def.index_on(read.table.def.column_at(column).id)?;
             Some(Self { function, read, index, query: origin_of(&args[query]) })
         })
