@@ -86,7 +86,12 @@ impl Pool {
 
     /// What can spill leaves room for what cannot. One that holds little has nothing to spill.
     fn should_spill(&self, held: &Held, reservation: &MemoryReservation, more: usize) -> bool {
-        reservation.consumer().can_spill()
+        let consumer = reservation.consumer();
+        // It takes as many spilled runs as it is given memory for, and can make do with fewer.
+        if consumer.name().starts_with("ExternalSorterMerge") {
+            return reservation.size().saturating_add(more) > self.bytes_max / 2;
+        }
+        consumer.can_spill()
             && reservation.size() > self.small_bytes_max
             && held.spillable_bytes.saturating_add(more) > self.bytes_max / 2
     }
