@@ -1,10 +1,7 @@
 //! Starting and stopping a frontend.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -39,7 +36,6 @@ const LAST_REPLY_TIME: Duration = Duration::from_millis(50);
 pub struct Frontend {
     pub(crate) node: Arc<Node>,
     background: Mutex<Vec<Task<()>>>,
-    last_connection_id: AtomicU32,
     started: Instant,
 }
 
@@ -86,8 +82,7 @@ impl Frontend {
         let mut background = maintenance::start(&node);
         background.push(node.threads.spawn(cluster::keep_members(node.clone())));
         background.push(node.threads.spawn(cluster::state::follow_catalog(node.clone())));
-        let (background, last_connection_id) = (Mutex::new(background), AtomicU32::new(0));
-        Ok(Arc::new(Self { node, background, last_connection_id, started: Instant::now() }))
+        Ok(Arc::new(Self { node, background: Mutex::new(background), started: Instant::now() }))
     }
 
     /// Adds the routes by which other nodes use this frontend.
@@ -179,7 +174,7 @@ impl Frontend {
     }
 
     pub fn next_connection_id(&self) -> u32 {
-        self.last_connection_id.fetch_add(1, Ordering::Relaxed).wrapping_add(1)
+        self.node.processes.next_id(self.node.network.node())
     }
 
     /// Deletes, now, the files that nothing needs. It also happens in the background.

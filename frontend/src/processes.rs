@@ -133,7 +133,6 @@ impl Processes {
     }
 
     /// An id that no session in the cluster has.
-    #[cfg_attr(not(test), expect(dead_code, reason = "Frontend::next_connection_id has yet to call it"))]
     pub fn next_id(&self, frontend: NodeId) -> u32 {
         loop {
             let count = self.last_id.fetch_add(1, Ordering::Relaxed) % (1 << COUNTER_BITS);

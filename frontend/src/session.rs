@@ -183,7 +183,9 @@ impl Session {
     async fn run(&mut self, sql: &str) -> Result<Outcome> {
         self.node().processes.count_statement();
         self.state.warnings.extend(self.state.late_warnings.take());
+        let started = std::time::Instant::now();
         if let Some(outcome) = self.execute_template(sql).await.transpose() {
+            crate::observe::record_cached(self.node(), &self.state, sql, started, outcome.as_ref().err());
             self.state.warnings.clear();
             self.state.error = outcome.as_ref().err().cloned();
             return outcome;

@@ -11,7 +11,7 @@ import pymysql
 import pytest
 from loading import basic, request
 from server import PATIENCE_S, ROOT, Server, query, wait_until
-from web import ENDLESS, as_root, fetch, metrics
+from web import ENDLESS, as_root, fetch, metrics, schema
 
 
 @pytest.fixture
@@ -96,6 +96,22 @@ def test_slow_queries_are_bounded_and_keep_no_secret(own):
     assert "hunter2" not in kept[-1] + server.log.read_text()
 
 
+def test_cached_lookups_are_counted_and_their_filters_sampled(own):
+    server, sql = own
+    sql("CREATE TABLE t (id INT PRIMARY KEY, n INT)")
+    for _ in range(3):
+        sql("SELECT id FROM t WHERE n > 0")
+        sql("SELECT n FROM t WHERE id = 1")
+    assert metrics(server)["hearth_statements_total", "cached", "ok"] == 2
+
+    def lookups_lead():
+        for _ in range(100):
+            sql("SELECT n FROM t WHERE id = 1")
+        return schema(server)["tables"][0]["most_filtered"] == ["id", "n"]
+
+    wait_until(lookups_lead)
+
+
 def test_doris_tools_can_list_the_nodes(guarded_server):
     def system(path, headers):
         return request(guarded_server, "GET", f"/rest/v1/system?path={path}", headers=headers)
@@ -111,6 +127,15 @@ def test_doris_tools_can_list_the_nodes(guarded_server):
 
 def connect_to(cluster, number):
     return cluster.connect(host=f"{cluster.net}.1{number}")
+
+
+def test_no_two_frontends_give_out_the_same_id(cluster):
+    with ExitStack() as stack:
+        connections = [stack.enter_context(connect_to(cluster, number)) for number in (1, 2, 3) for _ in range(3)]
+        listed = [row[0] for row in query(connections[0], "SHOW PROCESSLIST")]
+        assert len(set(listed)) == len(listed) and {it.thread_id() for it in connections} <= set(listed)
+        query(connections[0], f"KILL {connections[-1].thread_id()}")
+        wait_until(lambda: len(query(connections[0], "SHOW PROCESSLIST")) == len(listed) - 1)
 
 
 def test_sessions_are_listed_and_killed_from_another_frontend(cluster):

@@ -95,3 +95,13 @@ def test_an_endless_check_ends(sql, server, database):
         sql(f"KILL QUERY {victim.thread_id()}")
         assert outcome.exception(PATIENCE_S).args[0] == 1317
     assert "time ran out" in sql(reading)[0][0]
+
+
+def test_show_create_table_declares_the_same_again(sql):
+    sql("CREATE TABLE t (n INT)")
+    declare(sql, "columns", "n")
+    declare(sql, "check.a", """SELECT '"' = "'" """)
+    [(_, statement)] = sql("SHOW CREATE TABLE t")
+    sql("DROP TABLE t")
+    sql(statement)
+    assert sql("SHOW CREATE TABLE t")[0][1] == statement and readiness(sql)[2] == 0

@@ -10,7 +10,6 @@ use crate::{node::Node, session::State};
 /// One in this many is parsed for its filters, which is too few to show in the 99th percentile.
 const SAMPLED: u32 = 256;
 
-#[expect(dead_code, reason = "Session::run has yet to call it")]
 pub(crate) fn record_cached(node: &Node, state: &State, sql: &str, started: Instant, error: Option<&Error>) {
     let (process, database) = (&state.process, state.database.as_deref());
     let (elapsed, slow_after) = (started.elapsed(), node.globals.lock().slow_after);

@@ -9,7 +9,6 @@ mod process; // The operating system's figures.
 mod schema; // Tables, described for a model.
 pub(crate) mod survey; // Sessions and slow statements, from every frontend.
 
-#[expect(unused_imports, reason = "Session::run has yet to call it")]
 pub(crate) use cached::record_cached;
 pub(crate) use filters::Filters;
 use hearth_query::statement;

@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use hearth_storage::Meter;
+use hearth_types::tier::Origin;
+
 use super::Page;
 
 /// The unit of /proc's times, whatever the kernel's own clock.
@@ -42,4 +45,9 @@ pub fn process_metrics(page: &mut Page) {
         page.sample(&[("direction", "read")], read);
         page.sample(&[("direction", "written")], written);
     }
+    let totals = || Origin::ALL.into_iter().zip(Meter::totals());
+    page.counter("hearth_tier_read_bytes_total", "Bytes that this node has read from each tier.");
+    totals().for_each(|(origin, traffic)| page.sample(&[("tier", origin.name())], traffic.bytes));
+    page.counter("hearth_tier_reads_total", "The requests that read them.");
+    totals().for_each(|(origin, traffic)| page.sample(&[("tier", origin.name())], traffic.requests));
 }

@@ -97,6 +97,7 @@ pub(super) fn create_table(table: &Table) -> String {
     ];
     properties.extend(optional.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
     properties.extend(rules.dynamic.iter().flat_map(dynamic_properties));
+    properties.extend(def.readiness_properties());
     let property = |(key, value): &(String, String)| {
         format!("\"{key}\" = \"{}\"", value.replace('\\', "\\\\").replace('"', "\"\""))
     };

@@ -1,6 +1,6 @@
 //! sqlparser's MySQL dialect, with MySQL's precedence of operators and the forms that it lacks.
 
-use std::any::TypeId;
+use std::{any::TypeId, cell::Cell};
 
 use datafusion::sql::sqlparser::{
     ast::{BinaryOperator, CastKind, DataType, DateTimeField, Expr, Ident, Interval, UnaryOperator},
@@ -15,6 +15,14 @@ pub(super) struct Hearth;
 
 const SHIFT: u8 = 25;
 const PREFIX: u8 = 45;
+/// sqlparser reads what follows a word such as CONVERT again after a failure, so nested ones take exponential time.
+const STEPS_PER_TOKEN: usize = 16;
+const STEPS_MIN: usize = 4_096;
+
+thread_local! {
+    /// Operands that may still be tried. A statement is parsed on one thread, with no pause.
+    static STEPS_LEFT: Cell<usize> = const { Cell::new(0) };
+}
 
 /// Other databases' keywords, which sqlparser reserves in every dialect. In MySQL they are ordinary names.
 const FOREIGN_KEYWORDS: &[Keyword] = {
@@ -25,8 +33,10 @@ const FOREIGN_KEYWORDS: &[Keyword] = {
     ]
 };
 
-/// Replaces the tokens that sqlparser would misread.
+/// Replaces the tokens that sqlparser would misread, and allows the steps that parsing them may take.
 pub(super) fn adjust(tokens: &mut [TokenWithSpan]) {
+    // Never fewer, since this may be a piece of SQL inside a statement that is still being parsed.
+    STEPS_LEFT.set(STEPS_LEFT.get().max(STEPS_MIN + STEPS_PER_TOKEN * tokens.len()));
     let mut previous = Keyword::NoKeyword;
     for token in tokens.iter_mut().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
         let follows = std::mem::replace(&mut previous, keyword(&token.token));
@@ -155,6 +165,9 @@ impl Dialect for Hearth {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if STEPS_LEFT.replace(STEPS_LEFT.get().saturating_sub(1)) == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
         let token = &parser.peek_token_ref().token;
         Some(match (token, keyword(token)) {
             (Token::ExclamationMark, _) => operand(parser).map(|expr| Expr::UnaryOp { op: UnaryOperator::Not, expr }),
