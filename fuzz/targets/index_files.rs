@@ -52,7 +52,7 @@ fn edited(mut file: Vec<u8>, edits: &[u8], sections: impl IntoIterator<Item = Ra
 
 fn search_all(centroids: &Centroids, lists: &Lists) {
     for (mask, nprobe, radius) in [(None, 1, None), (Some(&[0x5555_5555][..]), 9, None), (None, 1, Some(5.0))] {
-        let query = Query { vector: &VECTORS[9..9 + DIM], k: 4, radius, keep_ties: false, nprobe };
+        let query = Query { radius, ..Query::top(&VECTORS[9..9 + DIM], 4, nprobe) };
         let _ = search(&[Part { centroids, lists, mask, vectors: &Stored }], &query);
     }
 }

@@ -11,7 +11,7 @@ use hearth_types::{Code, Error, Result};
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 
 const PEER: &str = "x-hearth-peer";
-const SCHEME: &str = "x-hearth-scheme";
+pub const SCHEME: &str = "x-hearth-scheme";
 
 pub enum Credentials {
     Basic { user: String, password: String },

@@ -11,7 +11,7 @@ from loading import request
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from server import PATIENCE_S, ROOT, query, wait_until
-from web import ENDLESS, as_root, post, schema
+from web import ENDLESS, as_user, post, schema
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def docs(sql):
 
 def with_client(server, work, mode="auto"):
     async def run():
-        async with httpx2.AsyncClient(headers=as_root(server), timeout=PATIENCE_S, trust_env=False) as http:
+        async with httpx2.AsyncClient(headers=as_user(server), timeout=PATIENCE_S, trust_env=False) as http:
             transport = streamable_http_client(f"http://{server.host}:{server.http_port}/mcp", http_client=http)
             async with Client(transport, mode=mode) as client:
                 return await work(client)

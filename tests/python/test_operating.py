@@ -11,7 +11,7 @@ import pymysql
 import pytest
 from loading import basic, request
 from server import PATIENCE_S, ROOT, Server, query, wait_until
-from web import ENDLESS, as_root, fetch, metrics, schema
+from web import ENDLESS, as_user, fetch, metrics, schema
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_metrics_count_statements_and_name_tables_only_to_an_administrator(own):
     assert (after["hearth_ready",], after["hearth_sessions",], after["hearth_leader", "catalog"]) == (1, 1, 1)
     assert not any(name in key for key in after)
 
-    named = metrics(server, as_root(server))
+    named = metrics(server, as_user(server))
     assert named["hearth_table_rows", "default", name] == 4
     assert named["hearth_table_readiness_part", "default", name, "completeness"] == 0.75
     assert named["hearth_table_readiness", "default", name] == 0.925
@@ -51,7 +51,7 @@ def test_metrics_count_statements_and_name_tables_only_to_an_administrator(own):
     panels = json.loads((ROOT / "docker/grafana/dashboards/hearth.json").read_text())["panels"]
     charted = " ".join(target["expr"] for panel in panels for target in panel.get("targets", []))
     used = set(re.findall(r"\b(?:hearth|process)_\w+", charted))
-    assert len(used) > 10 and used <= {key[0] for key in metrics(server, as_root(server))}
+    assert len(used) > 10 and used <= {key[0] for key in metrics(server, as_user(server))}
 
 
 def test_a_slow_statement_has_one_id_in_the_process_list_the_table_and_the_log(own):
@@ -117,12 +117,12 @@ def test_doris_tools_can_list_the_nodes(guarded_server):
         return request(guarded_server, "GET", f"/rest/v1/system?path={path}", headers=headers)
 
     for path, first in [("frontends", "Name"), ("//backends", "BackendId"), ("%2Fbackends", "BackendId")]:
-        status, reply = system(path, as_root(guarded_server))
+        status, reply = system(path, as_user(guarded_server))
         assert (status, reply["code"], reply["msg"], reply["data"]["column_names"][0]) == (200, 0, "success", first)
         [node] = reply["data"]["rows"]
         assert (node["Alive"], node["HttpPort"]) == ("true", str(guarded_server.http_port))
     assert system("backends", {})[0] == 401
-    assert [system(path, as_root(guarded_server))[0] for path in ["dbs", "%", "%ff"]] == [400] * 3
+    assert [system(path, as_user(guarded_server))[0] for path in ["dbs", "%", "%ff"]] == [400] * 3
 
 
 def connect_to(cluster, number):

@@ -1,5 +1,6 @@
 """Every way to a table, tried by a user who lacks just one privilege, and then by one who has it."""
 
+import json
 import subprocess
 
 import adbc_driver_manager
@@ -9,6 +10,7 @@ import pytest
 import wire as w
 from loading import stream_load
 from server import BINARY, ENVIRONMENT, PATIENCE_S, User, error_of, query
+from web import as_user, fetch, metrics, post, schema
 
 DATABASE_DENIED, TABLE_DENIED, PRIVILEGE_DENIED = 1044, 1142, 1227
 ON_TABLES = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP"]
@@ -189,6 +191,39 @@ def test_metadata_shows_only_what_the_user_has_a_privilege_on(server, sql, datab
         theirs._execute_command(command[0], command[1:])
         with pytest.raises(Exception, match=str(TABLE_DENIED)):
             theirs._read_packet()
+
+
+def test_http_routes_show_only_what_the_user_may_read(server, sql, database, user, theirs):
+    sql("""ALTER TABLE t SET ("readiness.columns" = "n")""")
+    sql("""ALTER TABLE own SET ("readiness.check.peek" = "SELECT count(*) FROM t")""")
+    login = as_user(user)
+    assert [table["name"] for table in schema(user)["tables"]] == ["own"]
+    assert any(database in key for key in metrics(server, as_user(server)))
+    assert not any(database in key for key in metrics(user, login))
+    for path in ["/rest/v1/system?path=/frontends", "/rest/v1/system?path=/backends", f"/api/{database}/t/_changes?after=0"]:
+        assert fetch(user.host, user.http_port, path, login)[0].status == 403, path
+    [(name, consistency, problems)] = query(
+        theirs, "SELECT table_name, consistency, problems FROM information_schema.table_readiness"
+    )
+    assert (name, consistency) == ("own", 0) and "denied" in problems
+    assert set(query(theirs, "SELECT user FROM information_schema.processlist")) == {(user.name,)}
+
+    def tool(name, **arguments):
+        params = {"name": name, "arguments": {"database": database, **arguments}}
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        status, reply = post(user, "/mcp", call, Accept="application/json, text/event-stream", **login)
+        assert status == 200, reply
+        return json.dumps(reply["result"])
+
+    assert "denied" in tool("query", sql="SELECT * FROM t") and "denied" not in tool("query", sql="SELECT * FROM own")
+    assert '"isError": true' in tool("vector_search", table="t", vector=[1, 0])
+    assert '"own"' in tool("describe_tables") and '"t"' not in tool("describe_tables")
+
+    token = post(user, "/console/login", {"user": user.name, "password": user.password})[1]["token"]
+    status, tables = post(user, "/console/tables", {}, Authorization=f"Bearer {token}")
+    assert status == 200 and '"own"' in json.dumps(tables) and '"t"' not in json.dumps(tables)
+    sql(f"DROP USER {user.name}")
+    assert post(user, "/console/tables", {}, Authorization=f"Bearer {token}")[0] == 401
 
 
 def test_loads_need_the_privileges_of_what_they_do(sql, database, user, tables, tmp_path):

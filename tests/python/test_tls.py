@@ -74,6 +74,9 @@ def use_every_port(server, pem):
     connection.request("PUT", "/api/default/t/_stream_load", b"1\n2", {"Authorization": basic("root", PASSWORD)})
     assert json.load(connection.getresponse())["NumberLoadedRows"] == 2
     connection.close()
+    connection.request("PUT", "/api/default/t/_stream_load", b"one", {"Authorization": basic("root", PASSWORD)})
+    assert json.load(connection.getresponse())["ErrorURL"].startswith("https://")
+    connection.close()
 
 
 def test_every_port_has_tls(strict, pem):

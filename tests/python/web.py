@@ -11,8 +11,8 @@ from server import PATIENCE_S
 ENDLESS = "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000)"
 
 
-def as_root(server):
-    return {"Authorization": basic("root", server.password)}
+def as_user(server):
+    return {"Authorization": basic(server.name, server.password)}
 
 
 def fetch(host, port, path, headers=None):
@@ -36,7 +36,7 @@ def metrics(server, headers=None, host=None):
 
 
 def schema(server, **params):
-    status, reply = request(server, "GET", f"/api/schema?{urlencode(params)}", headers=as_root(server))
+    status, reply = request(server, "GET", f"/api/schema?{urlencode(params)}", headers=as_user(server))
     assert status == 200, reply
     return reply
 

@@ -108,7 +108,8 @@ async fn load(
         (label, echo("comment").unwrap_or_default(), progress.received.load(Relaxed));
     reply.error_url = server.rejects.keep(&report.tally).map(|id| {
         let host = echo("host").filter(|host| host.parse::<http::uri::Authority>().is_ok() && !host.contains('@'));
-        format!("http://{}/api/_load_error_log?file={id:032x}", host.unwrap_or_else(|| server.address.to_string()))
+        let (scheme, host) = (echo(crate::credentials::SCHEME), host.unwrap_or_else(|| server.address.to_string()));
+        format!("{}://{host}/api/_load_error_log?file={id:032x}", scheme.as_deref().unwrap_or("http"))
     });
     reply
 }
