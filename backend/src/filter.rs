@@ -6,8 +6,9 @@ use std::{
 };
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, UInt64Array},
+    array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, UInt32Array, UInt64Array},
     buffer::BooleanBuffer,
+    compute::take,
     datatypes::{Schema, SchemaRef},
 };
 use datafusion::{
@@ -30,6 +31,14 @@ use crate::{
 const POSTINGS_PAGES_MIN: usize = 8;
 /// Picking a row out to test it costs as much as testing this many where they lie.
 const ROWS_PER_PICK: usize = 32;
+/// The same, within a page that is at hand.
+const ROWS_PER_FILTERED: usize = 12;
+
+pub(crate) fn unset(rows: usize) -> BooleanBufferBuilder {
+    let mut mask = BooleanBufferBuilder::new(rows);
+    mask.append_n(rows, false);
+    mask
+}
 
 /// The rows that count and pass.
 pub(crate) enum Passed {
@@ -87,10 +96,27 @@ impl RowFilter {
         Ahead::cached(store, &self.table, &self.filter.columns)
     }
 
-    /// The rows that count and pass.
-    pub fn page_mask(&self, store: &Store, source: &Source, page: usize) -> Result<BooleanBuffer> {
+    /// The rows that pass, among those given or all.
+    pub fn page_mask(
+        &self,
+        store: &Store,
+        source: &Source,
+        page: usize,
+        among: Option<BooleanBuffer>,
+    ) -> Result<BooleanBuffer> {
+        let rows = source.rows_of(page).len();
         let columns = self.filter.columns.iter().map(|&column| source.page(store, &self.table, column, page));
-        self.test(columns.collect::<Result<_>>()?, source.rows_of(page).len(), source.live_in(page))
+        let Some(few) = among.as_ref().filter(|among| among.count_set_bits() * ROWS_PER_FILTERED < rows) else {
+            return self.test(columns.collect::<Result<_>>()?, rows, among);
+        };
+        let (few, mut mask) = (UInt32Array::from_iter_values(few.set_indices_u32()), unset(rows));
+        if !few.is_empty() {
+            let columns = columns.map(|column| Ok(take(&column?, &few, None)?)).collect::<Result<_>>()?;
+            self.test(columns, few.len(), None)?
+                .set_indices()
+                .for_each(|at| mask.set_bit(few.value(at) as usize, true));
+        }
+        Ok(mask.finish())
     }
 
     fn test(&self, columns: Vec<ArrayRef>, rows: usize, live: Option<BooleanBuffer>) -> Result<BooleanBuffer> {
@@ -145,7 +171,7 @@ impl RowFilter {
         stats.pages_pruned += (candidates.len() - pages.len()) as u64;
         self.ahead(store).each_page(source, &pages, |page| {
             mask.append_n(source.rows_of(page).start - mask.len(), false);
-            self.page_mask(store, source, page).map(|passed| mask.append_buffer(&passed))
+            self.page_mask(store, source, page, source.live_in(page)).map(|passed| mask.append_buffer(&passed))
         })?;
         mask.append_n(source.rows() - mask.len(), false);
         Ok(Passed::Mask(mask.finish()))

@@ -8,6 +8,7 @@ mod device;
 mod filter;
 mod heat;
 mod identity;
+mod join_filter;
 mod merge;
 mod objects;
 mod postings;
@@ -29,7 +30,7 @@ use hearth_rpc::{
 };
 use hearth_storage::{Files, Peers, Remote, disk::Disk, objects::Buckets};
 use hearth_types::{
-    CentroidsMeta, Error, FileName, IndexFileMeta, Result, SegmentMeta, StoredFile, TableDef, Tablet, failpoint,
+    CentroidsMeta, Error, FileName, IndexFileMeta, Result, SegmentMeta, StoredFile, TableDef, Tablet, failpoint, system,
 };
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -94,7 +95,7 @@ impl LocalBackend {
 
 fn build_pool(threads: usize) -> Result<Arc<ThreadPool>> {
     let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|number| format!("index-build-{number}"));
-    builder.build().map(Arc::new).map_err(Error::unavailable)
+    builder.start_handler(|_| system::give_way()).build().map(Arc::new).map_err(Error::unavailable)
 }
 
 #[async_trait]

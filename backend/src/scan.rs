@@ -5,17 +5,18 @@ use std::{iter, sync::Arc};
 use arrow::{
     array::{BooleanArray, RecordBatch},
     buffer::BooleanBuffer,
-    compute::filter,
+    compute::FilterBuilder,
     datatypes::SchemaRef,
 };
 use hearth_rpc::{Chunk, Read, ReadStats, Share};
 use hearth_storage::Meter;
-use hearth_types::{Error, Result};
+use hearth_types::{Error, Result, SegmentMeta};
 
 use crate::{
     ahead::Ahead,
     filter::RowFilter,
     identity::{changes, lookup},
+    join_filter::JoinFilter,
     source::{Source, batch, gather, output_schema},
     store::Store,
 };
@@ -31,17 +32,29 @@ struct Scan {
     filter: Option<RowFilter>,
     schema: SchemaRef,
     share: Share,
+    joins: JoinFilter,
 }
 
 pub(crate) fn scan(store: Arc<Store>, read: Read, share: Share) -> impl Iterator<Item = Result<Chunk>> + Send {
     let filter = read.filter.clone().map(|filter| RowFilter::new(filter, read.table.clone()));
-    let scan = Arc::new(Scan { store, filter, schema: output_schema(&read, None), read, share });
-    let (tablets, meter) = (0..scan.read.tablets.len(), Meter::default());
-    let mut chunks = tablets.flat_map(move |number| scan.clone().tablet(number).unwrap_or_else(failure));
+    let (joins, schema) = (JoinFilter::new(&read), output_schema(&read, None));
+    let scan = Arc::new(Scan { store, filter, schema, read, share, joins });
+    let (tablets, meter, mut turns) = (0..scan.read.tablets.len(), Meter::default(), 0);
+    let mut chunks = tablets.flat_map(move |number| {
+        let first = number + turns;
+        turns += turns_in(&scan.read.tablets[number].segments);
+        scan.clone().tablet(number, first).unwrap_or_else(failure)
+    });
     iter::from_fn(move || {
         let chunk = meter.during(|| chunks.next())?;
         Some(chunk.map(|chunk| Chunk { stats: ReadStats { traffic: meter.take(), ..chunk.stats }, ..chunk }))
     })
+}
+
+/// Cooled segments count for none, so that a share knows which of them to open first.
+fn turns_in(segments: &[Arc<SegmentMeta>]) -> usize {
+    let hot = segments.iter().filter(|segment| segment.cooled.is_none());
+    hot.map(|segment| (u64::from(segment.rows) / Share::TURN_ROWS) as usize).sum()
 }
 
 fn failure(error: Error) -> Pages {
@@ -53,7 +66,7 @@ impl Scan {
         unit % self.share.count == self.share.number
     }
 
-    fn tablet(self: Arc<Self>, number: usize) -> Result<Pages> {
+    fn tablet(self: Arc<Self>, number: usize, first: usize) -> Result<Pages> {
         // The other shares open the other tablets. With few, it is cheaper to let them share one request.
         if number == 0 && self.read.tablets.len() > self.share.count {
             let mine = self.read.tablets.iter().skip(self.share.number).step_by(self.share.count);
@@ -68,10 +81,13 @@ impl Scan {
             let found = self.is_mine(number).then(|| lookup(&self.store, &self.read, tablet, identities));
             return Ok(Box::new(found.into_iter()));
         }
-        let (sources, segments) = (self.store.sources(&self.read.table, tablet)?, tablet.segments.len());
+        let sources = self.store.sources(&self.read.table, tablet)?;
         // A tail goes whole to one share, because two shares may see it cut into different runs.
-        let pages =
-            move |(part, source)| self.clone().pages(number + segments.min(part), source).unwrap_or_else(failure);
+        let pages = move |(part, source): (usize, _)| {
+            let segments = &self.read.tablets[number].segments;
+            let before = &segments[..segments.len().min(part)];
+            self.clone().pages(first + before.len() + turns_in(before), source).unwrap_or_else(failure)
+        };
         Ok(Box::new(sources.into_iter().enumerate().flat_map(pages)))
     }
 
@@ -96,8 +112,11 @@ impl Scan {
         let (store, table) = (&self.store, &self.read.table);
         let _fetched = self.filter.as_ref().map(|filter| filter.ahead(store).pages(&source, pages)).transpose()?;
         let mask = |&page: &usize| {
-            let mask = self.filter.as_ref().map(|filter| filter.page_mask(store, &source, page)).transpose()?;
-            Ok((page, mask.or_else(|| source.live_in(page))))
+            let among = self.joins.narrow(store, &source, page)?;
+            Ok(match &self.filter {
+                Some(filter) => (page, Some(filter.page_mask(store, &source, page, among)?)),
+                None => (page, among),
+            })
         };
         let masks = pages.iter().map(mask).collect::<Result<Vec<_>>>()?;
         let wanted = masks.iter().filter(|_| source.is_cooled()).flat_map(|(page, mask)| {
@@ -122,16 +141,17 @@ impl Scan {
         if count == 0 {
             return Ok(self.nothing(stats));
         }
-        let mask = mask.filter(|_| count < rows.len());
+        let mask = mask.filter(|_| count < rows.len()).map(|mask| {
+            let picker = FilterBuilder::new(&BooleanArray::new(mask.clone(), None));
+            (mask, if self.read.columns.len() > 1 { picker.optimize() } else { picker }.build())
+        });
         let columns = self.read.columns.iter().map(|&column| match &mask {
             None => source.page(store, table, column, page),
-            Some(mask) if count * SPARSE_RATIO < rows.len() && source.vectors(table, column).is_some() => {
+            Some((mask, _)) if count * SPARSE_RATIO < rows.len() && source.vectors(table, column).is_some() => {
                 let matches: Vec<_> = mask.set_indices().map(|row| (source, rows.start + row)).collect();
                 gather(store, table, column, matches.into_iter())
             }
-            Some(mask) => {
-                Ok(filter(&source.page(store, table, column, page)?, &BooleanArray::new(mask.clone(), None))?)
-            }
+            Some((_, picker)) => Ok(picker.filter(&source.page(store, table, column, page)?)?),
         });
         Ok(Chunk { batch: batch(&self.schema, columns.collect::<Result<_>>()?, count)?, stats })
     }

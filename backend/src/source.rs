@@ -61,6 +61,11 @@ impl Source {
         Self { rows: Rows::Run(run), tablet, live: None }
     }
 
+    /// Whether they count or not.
+    pub fn with_every_row(&self) -> Self {
+        Self { live: None, ..self.clone() }
+    }
+
     pub fn rows(&self) -> usize {
         match &self.rows {
             Rows::Segment(segment, _) => segment.rows(),

@@ -17,6 +17,7 @@ use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLif
 use crate::{
     device::Devices,
     identity::{Identities, Layout, Resolver, Rivals, TailKeys},
+    search::{FilterKey, Kept},
     tail::DecodedTail,
 };
 
@@ -55,6 +56,8 @@ pub(crate) struct Store {
     pub tails: Cache<TabletId, Arc<DecodedTail>>,
     segments: Cache<FileName, Arc<Segment>>,
     pub pages: Cache<(FileName, FieldId, ColumnType, usize), ArrayRef>,
+    pub kept: Cache<(FileName, Arc<FilterKey>), Kept>,
+    pub hasher: DefaultHashBuilder,
     /// A segment's stamp is part of these keys, since it has another until it is committed.
     pub identities: Cache<(FileName, i64, usize), Arc<Identities>>,
     pub rivals: Cache<[(FileName, i64); 2], Arc<Rivals>>,
@@ -73,7 +76,9 @@ impl Store {
             devices,
             tails: cache(cache_bytes / 8),
             segments: cache(OPEN_SEGMENTS_BYTES),
-            pages: cache(cache_bytes / 8 * 5),
+            pages: cache(cache_bytes / 16 * 9),
+            kept: cache(cache_bytes / 16),
+            hasher: DefaultHashBuilder::default(),
             identities: cache(cache_bytes / 8),
             rivals: cache(cache_bytes / 32),
             tail_keys: cache(cache_bytes / 16),
@@ -216,6 +221,7 @@ impl Store {
     /// Drops all that is in memory of some files.
     pub fn forget(&self, is_gone: impl Fn(FileName) -> bool) {
         self.pages.retain(|(file, ..), _| !is_gone(*file));
+        self.kept.retain(|(file, _), _| !is_gone(*file));
         self.identities.retain(|(file, ..), _| !is_gone(*file));
         self.rivals.retain(|pair, _| !pair.iter().any(|(file, _)| is_gone(*file)));
         self.resolvers.retain(|(_, segments, _), _| !segments.iter().any(|(file, _)| is_gone(*file)));

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use hearth_catalog::{Need, Privilege};
 use hearth_query::{
-    plan::{Batches, LateWarnings, ResultColumn},
+    plan::{Batches, LateWarnings, ResultColumn, Template},
     statement::Warning,
     text::{self, KeyShape, Param, Shape},
 };
@@ -218,13 +218,13 @@ impl Session {
                 .map(|batches| Outcome::ready(lookup.columns.clone(), batches)));
         }
         let Some(shape) = Shape::of(database, sql) else { return Ok(None) };
-        let Some(template) = node.templates.get(&shape.key).filter(|it| self.may_read(&it.table)) else {
-            return Ok(None);
-        };
-        let found = search::run(node, &template, shape.vector, &self.state).await?;
-        Ok(found
-            .filter(|_| self.may_read(&template.table))
-            .map(|batches| Outcome::ready(template.columns(sql), batches)))
+        let general = shape.without_literals();
+        let template = general.iter().map(|it| &it.key).chain([&shape.key]).find_map(|key| node.templates.get(key));
+        let may_read = |template: &Template| template.tables().all(|table| self.may_read(table));
+        let Some(template) = template.filter(|template| may_read(template)) else { return Ok(None) };
+        let literals = general.as_ref().map_or(&[][..], |general| &general.literals);
+        let found = search::Call { template: &template, vector: shape.vector, literals }.run(node, &self.state).await?;
+        Ok(found.filter(|_| may_read(&template)).map(|batches| Outcome::ready(template.columns(sql), batches)))
     }
 
     pub async fn prepare(&mut self, sql: &str) -> Result<Prepared> {

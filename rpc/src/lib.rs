@@ -4,6 +4,7 @@
 
 mod build;
 mod in_flight;
+mod join_keys;
 pub mod net;
 mod read;
 mod remote;
@@ -19,6 +20,7 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use hearth_types::{CentroidsMeta, FileName, IndexFileMeta, Result, SegmentMeta, StoredFile, TableDef, Tablet};
 pub use in_flight::{InFlight, Running};
+pub use join_keys::{JoinKeys, KeySet};
 pub use read::{Changes, Chunk, Filter, Operation, Read, ReadStats, Share};
 pub use remote::{BackendService, Backends, FetchTail, PeerFiles, ReadRequest, RemoteBackend, Retry};
 pub use search::{Ask, Device, DeviceReport, Extent, Goal, Search, Searched, Vectors, Width};

@@ -11,6 +11,8 @@ use hearth_types::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::JoinKeys;
+
 /// Some columns of the rows that pass a filter, in some tablets as of one version.
 #[derive(Clone, Debug)]
 pub struct Read {
@@ -23,6 +25,24 @@ pub struct Read {
     pub identities: Option<Arc<[Bytes]>>,
     /// Or a row for each change that some commits made.
     pub changes: Option<Arc<Changes>>,
+    /// A scan may leave out the rows that fail these.
+    pub join_keys: Vec<JoinKeys>,
+}
+
+impl Read {
+    pub fn new(
+        table: Arc<TableDef>,
+        tablets: Vec<Arc<Tablet>>,
+        columns: Arc<[usize]>,
+        filter: Option<Arc<Filter>>,
+    ) -> Self {
+        Self { table, tablets, columns, filter, identities: None, changes: None, join_keys: Vec::new() }
+    }
+
+    /// Stored ones, before the filter.
+    pub fn rows(&self) -> u64 {
+        self.tablets.iter().map(|tablet| tablet.rows()).sum()
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,11 +76,17 @@ pub struct Filter {
     pub columns: Vec<usize>,
 }
 
-/// One of `count` disjoint parts of a scan.
+/// One of `count` disjoint parts of a scan, each spread over all of it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Share {
     pub number: usize,
     pub count: usize,
+}
+
+impl Share {
+    pub const WHOLE: Self = Self { number: 0, count: 1 };
+    /// Shares take turns at about this many rows.
+    pub const TURN_ROWS: u64 = 8192;
 }
 
 /// Rows, possibly none, and the work done since the previous chunk.

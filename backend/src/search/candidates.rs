@@ -1,13 +1,15 @@
 //! The rows that a search looks among: those of each source that count and pass the filter.
 
-use arrow::{array::BooleanBufferBuilder, buffer::BooleanBuffer};
+use std::sync::Arc;
+
+use arrow::{array::ArrayRef, buffer::BooleanBuffer};
 use hearth_index::few_rows;
 use hearth_rpc::{ReadStats, Search};
 use hearth_types::Result;
 
-use super::lists::Index;
+use super::{FilterKey, Kept, lists::Index};
 use crate::{
-    filter::{Passed, RowFilter},
+    filter::{Passed, RowFilter, unset},
     source::Source,
     store::Store,
 };
@@ -18,6 +20,8 @@ const COUNT_STRIDE: usize = 16;
 pub(super) struct Candidates {
     pub source: Source,
     pub rows: Selection,
+    /// A few rows, some of which may no longer count, and their vectors.
+    pub at_hand: Option<(Arc<[u32]>, ArrayRef)>,
     /// `None` if the rows are scored exactly.
     pub index: Option<Index>,
     pub has_lists: bool,
@@ -25,16 +29,25 @@ pub(super) struct Candidates {
     pub qualifying_share: f64,
 }
 
+#[derive(Clone)]
 pub(super) enum Selection {
     All,
     Mask(BooleanBuffer),
     /// In order. Reading their vectors costs less than a probe would.
-    Few(Vec<u32>),
+    Few(Arc<[u32]>),
 }
 
 impl Selection {
     pub fn mask(&self) -> Option<&BooleanBuffer> {
         if let Self::Mask(mask) = self { Some(mask) } else { None }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::All => 0,
+            Self::Mask(mask) => mask.len() as u64 / 8,
+            Self::Few(rows) => size_of_val(&**rows) as u64,
+        }
     }
 }
 
@@ -66,16 +79,15 @@ fn share_set(mask: &BooleanBuffer) -> f64 {
 }
 
 /// Also gives the number of rows.
-fn select(passed: Passed, source: &Source) -> (Selection, usize) {
+pub(super) fn select(passed: Passed, source: &Source) -> (Selection, usize) {
     let few = if source.is_cooled() { 0 } else { few_rows(source.rows()) };
     match passed {
         Passed::Rows(rows) => {
             let count = rows.len();
             if count <= few {
-                return (Selection::Few(rows), count);
+                return (Selection::Few(rows.into()), count);
             }
-            let mut mask = BooleanBufferBuilder::new(source.rows());
-            mask.append_n(source.rows(), false);
+            let mut mask = unset(source.rows());
             rows.into_iter().for_each(|row| mask.set_bit(row as usize, true));
             (Selection::Mask(mask.finish()), count)
         }
@@ -87,26 +99,49 @@ fn select(passed: Passed, source: &Source) -> (Selection, usize) {
     }
 }
 
+/// Those of the kept rows that count.
+fn still_live(Kept { rows, count, .. }: Kept, source: &Source) -> (Selection, usize) {
+    let Some(live) = &source.live else { return (rows, count) };
+    let passed = match rows {
+        Selection::All => Passed::Mask(live.clone()),
+        Selection::Mask(mask) => Passed::Mask(&mask & live),
+        Selection::Few(rows) => Passed::Rows(rows.iter().copied().filter(|&row| live.value(row as usize)).collect()),
+    };
+    select(passed, source)
+}
+
 pub(super) fn gather(store: &Store, Search { read, ask }: &Search, stats: &mut ReadStats) -> Result<Vec<Candidates>> {
     let filter = read.filter.clone().map(|filter| RowFilter::new(filter, read.table.clone()));
+    let key = read.filter.as_ref().and_then(|filter| FilterKey::of(store, &read.table, filter, ask.index.field));
     let mut all = Vec::new();
     store.open_cooled(read.tablets.iter().flat_map(|tablet| &tablet.segments), Some(ask.index.id))?;
     for tablet in &read.tablets {
         for (part, source) in store.sources(&read.table, tablet)?.into_iter().enumerate() {
+            let mut at_hand = None;
             let (rows, qualifying_share) = match (&filter, &source.live) {
                 (None, None) => (Selection::All, 1.0),
                 (None, Some(live)) => (Selection::Mask(live.clone()), share_set(live)),
-                (Some(filter), _) => match select(filter.passed(store, &source, stats)?, &source) {
-                    (_, 0) => continue,
-                    (rows, count) => (rows, count as f64 / source.rows() as f64),
-                },
+                (Some(filter), _) => {
+                    let kept = key.as_ref().map(|key| key.kept(store, (&read.table, filter), &source, stats));
+                    let kept = kept.transpose()?.flatten();
+                    if let Some(Kept { rows: Selection::Few(rows), vectors: Some(vectors), .. }) = &kept {
+                        at_hand = Some((rows.clone(), vectors.clone()));
+                    }
+                    match kept.map_or_else(
+                        || filter.passed(store, &source, stats).map(|passed| select(passed, &source)),
+                        |kept| Ok(still_live(kept, &source)),
+                    )? {
+                        (_, 0) => continue,
+                        (rows, count) => (rows, count as f64 / source.rows() as f64),
+                    }
+                }
             };
             let lists = tablet.segments.get(part).and_then(|segment| Some((segment, segment.index(ask.index.id)?)));
             // A segment from before the column was added has no vector at all.
             let lists = lists.filter(|_| source.vectors(&read.table, read.table.position(ask.index.field)).is_some());
             let needed = lists.filter(|_| !matches!(rows, Selection::Few(_)));
             let index = needed.map(|(segment, lists)| Index::open(store, segment, lists)).transpose()?.flatten();
-            all.push(Candidates { index, has_lists: lists.is_some(), rows, qualifying_share, source });
+            all.push(Candidates { index, has_lists: lists.is_some(), rows, at_hand, qualifying_share, source });
         }
     }
     Ok(all)

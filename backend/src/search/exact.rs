@@ -1,7 +1,7 @@
 //! The rows that are scored without an inverted list: those not indexed yet, the few that a narrow filter leaves, and
 //! those without a vector.
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray};
 use hearth_index::{Hit, distance};
 use hearth_query::{index_metric, same_dim};
 use hearth_rpc::{Goal, ReadStats, Search};
@@ -32,6 +32,7 @@ pub(super) fn check_dim(dim: usize, Search { read, ask }: &Search) -> Result<()>
 enum Piece<'a> {
     Page(usize, usize),
     Rows(usize, &'a [u32]),
+    AtHand(usize, &'a [u32], &'a ArrayRef),
 }
 
 impl Searcher<'_> {
@@ -46,7 +47,10 @@ impl Searcher<'_> {
         for (part, candidates) in all.iter().enumerate().filter(|(_, candidates)| candidates.index.is_none()) {
             let Candidates { source, rows, .. } = candidates;
             if let Selection::Few(rows) = rows {
-                pieces.extend(rows.chunks(FEW_ROWS_AT_ONCE).map(|rows| Piece::Rows(part, rows)));
+                match &candidates.at_hand {
+                    Some((rows, vectors)) => pieces.push(Piece::AtHand(part, rows, vectors)),
+                    None => pieces.extend(rows.chunks(FEW_ROWS_AT_ONCE).map(|rows| Piece::Rows(part, rows))),
+                }
                 let counter = if candidates.has_lists { &mut stats.rows_rescored } else { &mut stats.rows_unindexed };
                 *counter += (rows.len() * nearest.len()) as u64;
                 total += rows.len();
@@ -93,7 +97,7 @@ impl Searcher<'_> {
     /// For the search's vectors from the `first`.
     fn score(&self, all: &[Candidates], piece: Piece, first: usize, nearest: &mut [Nearest]) -> Result<()> {
         let Search { read, ask } = self.search;
-        let (Piece::Page(part, _) | Piece::Rows(part, _)) = piece;
+        let (Piece::Page(part, _) | Piece::Rows(part, _) | Piece::AtHand(part, ..)) = piece;
         let source = &all[part].source;
         // Each row, and its place in the array.
         let (array, rows): (_, Vec<_>) = match piece {
@@ -106,6 +110,11 @@ impl Searcher<'_> {
                 let picks = rows.iter().map(|&row| (source, row as usize));
                 let array = self.meter.during(|| gather(self.store, &read.table, self.column(), picks))?;
                 (array, rows.iter().copied().zip(0..).collect())
+            }
+            Piece::AtHand(_, rows, vectors) => {
+                let counts =
+                    |&(row, _): &(u32, usize)| source.live.as_ref().is_none_or(|live| live.value(row as usize));
+                (vectors.clone(), rows.iter().copied().zip(0..).filter(counts).collect())
             }
         };
         let rows: Vec<_> =

@@ -7,6 +7,7 @@ mod fetch;
 mod groups;
 mod lists;
 mod nearest;
+mod remembered;
 
 use std::sync::Arc;
 
@@ -16,7 +17,12 @@ use hearth_rpc::{Ask, Chunks, Device, Extent, Goal, ReadStats, Search, Share};
 use hearth_storage::Meter;
 use hearth_types::{Error, Result};
 
-use self::{candidates::Candidates, fetch::Found, nearest::Nearest};
+pub(crate) use self::remembered::{FilterKey, Kept};
+use self::{
+    candidates::{Candidates, Selection},
+    fetch::Found,
+    nearest::Nearest,
+};
 use crate::{scan::scan, store::Store};
 
 const QUICK_K_MAX: usize = 256;
@@ -42,27 +48,38 @@ fn check_size(counts: impl Iterator<Item = usize>) -> Result<()> {
 /// Whether the search is small, and has all that it needs in memory.
 pub(crate) fn is_quick(store: &Store, Search { read, ask }: &Search) -> bool {
     let Ask { goal, vectors, .. } = ask;
-    let is_plain = read.filter.is_none() && goal.radius.is_none() && !goal.keep_ties && ask.groups.is_none();
+    let is_plain = goal.radius.is_none() && !goal.keep_ties && ask.groups.is_none();
     if !is_plain || vectors.count > 1 || ask.device == Device::Gpu || goal.k.is_none_or(|k| k > QUICK_K_MAX) {
         return false;
     }
-    let (mut rows, mut nlist, mut tail_bytes) = (0, 1, 0);
+    let filter = read.filter.as_ref().map(|filter| FilterKey::of(store, &read.table, filter, ask.index.field));
+    let (mut extent, mut exact_bytes) = (Extent { nlist: 1, dim: vectors.dim(), rows: 0, qualifying: 0 }, 0);
     for tablet in &read.tablets {
         if !store.is_resolved(tablet) {
             return false;
         }
-        tail_bytes += tablet.tail_bytes;
+        exact_bytes += tablet.tail_bytes;
         for segment in &tablet.segments {
+            let qualifying = match filter.as_ref().map(|key| key.as_ref()?.known(store, segment.file.name)) {
+                None => u64::from(segment.rows),
+                Some(Some(Kept { count, vectors: at_hand, .. })) if count == 0 || at_hand.is_some() => {
+                    exact_bytes += (count * vectors.dim()) as u64;
+                    continue;
+                }
+                Some(Some(Kept { rows: Selection::All | Selection::Mask(_), count, .. })) => count as u64,
+                Some(_) => return false,
+            };
             let Some(lists) = segment.index(ask.index.id).filter(|lists| store.is_loaded(segment, lists)) else {
                 return false;
             };
-            rows += u64::from(lists.vectors);
-            nlist = nlist.max(lists.centroids.nlist as usize);
+            extent.rows += u64::from(lists.vectors);
+            extent.qualifying += qualifying.min(lists.vectors.into());
+            extent.nlist = extent.nlist.max(lists.centroids.nlist as usize);
         }
     }
-    let (lists, _) = ask.width.lists(goal.k, Extent { nlist, dim: vectors.dim(), rows, qualifying: rows });
-    let scanned = rows * lists.min(nlist) as u64 / nlist as u64;
-    scanned * vectors.dim() as u64 + tail_bytes * TAIL_WORK_PER_BYTE <= QUICK_WORK_MAX
+    let (lists, _) = ask.width.lists(goal.k, extent);
+    let scanned = extent.rows * lists.min(extent.nlist) as u64 / extent.nlist as u64;
+    scanned * vectors.dim() as u64 + exact_bytes * TAIL_WORK_PER_BYTE <= QUICK_WORK_MAX
 }
 
 pub(crate) fn search(store: Arc<Store>, search: Search, is_quick: bool) -> Result<Chunks> {
@@ -77,7 +94,7 @@ pub(crate) fn search(store: Arc<Store>, search: Search, is_quick: bool) -> Resul
         Ok::<_, Error>((candidates, found))
     })?;
     let Some(mut found) = found else {
-        return Ok(stream::iter(scan(store, search.read, Share { number: 0, count: 1 })).boxed());
+        return Ok(stream::iter(scan(store, search.read, Share::WHOLE)).boxed());
     };
     if !search.ask.ordered {
         found.iter_mut().for_each(|hits| hits.sort_unstable_by_key(|hit| (hit.part, hit.row)));

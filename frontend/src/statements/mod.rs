@@ -42,7 +42,7 @@ use hearth_types::{Code, Error, Result};
 use parking_lot::Mutex;
 
 pub(crate) use self::transaction::Transaction;
-use crate::{Outcome, maintenance, node::Node, session::State};
+use crate::{Outcome, maintenance, node::Node, search, session::State};
 
 pub(crate) struct Run {
     pub node: Arc<Node>,
@@ -203,12 +203,15 @@ impl Run {
         }
         if let Some(template) = planned.template.take().filter(|_| may_cache)
             && let Some(shape) = Shape::of(scope.database.unwrap_or_default(), sql)
-            && let Some(search) = template.bind(&scope.catalog, shape.vector, scope.tuning)
+            && let Some((key, template)) = template.fitted(sql, &shape, &scope)
         {
+            let literals = shape.without_literals().map(|general| general.literals).unwrap_or_default();
             // The first run uses it too, so that rows at equal distances come in the same order every time.
-            let batches = template.run(&node.backends, &scope.catalog, search, &scope.warnings).await?;
-            node.templates.insert(shape.key, Arc::new(template));
-            return Ok(Outcome::ready(planned.columns, batches));
+            let call = search::Call { template: &template, vector: shape.vector, literals: &literals };
+            if let Some(batches) = call.run_on(node, &scope.catalog, &self.state).await? {
+                node.templates.insert(key, Arc::new(template));
+                return Ok(Outcome::ready(planned.columns, batches));
+            }
         }
         self.state.warnings.append(&mut planned.notes);
         self.pause().await;

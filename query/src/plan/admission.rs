@@ -74,9 +74,8 @@ impl Default for EngineOptions {
 
 /// Whether it scans a large table, or reads something of unknown size: files or a series.
 pub(super) fn is_long(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    let is_large = |read: &ReadExec| read.read.tablets.iter().map(|tablet| tablet.rows()).sum::<u64>() >= LONG_ROWS_MIN;
     let is_long = |step: &Arc<dyn ExecutionPlan>| match step.downcast_ref::<ReadExec>() {
-        Some(read) => Ok(read.source.search.is_none() && is_large(read)),
+        Some(read) => Ok(read.source.search.is_none() && read.read.rows() >= LONG_ROWS_MIN),
         None => Ok(step.is::<StreamingTableExec>() || step.is::<LazyMemoryExec>()),
     };
     plan.exists(is_long).unwrap_or(true)

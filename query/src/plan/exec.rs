@@ -13,8 +13,9 @@ use datafusion::{
     prelude::SessionConfig,
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use hearth_rpc::{Read, ReadRequest, Search, Share};
+use hearth_rpc::{JoinKeys, Read, ReadRequest, Search, Share};
 use hearth_types::NodeId;
+use parking_lot::Mutex;
 
 use super::{
     distributed::Workers,
@@ -34,13 +35,11 @@ const SPREAD_ROWS_MIN: u64 = 4096;
 pub(super) struct ReadExec {
     pub source: TableRead,
     pub read: Read,
-    parts: Vec<Part>,
+    /// The joins above add these once the plan is made.
+    pub join_keys: Mutex<Vec<JoinKeys>>,
+    pub parts: Vec<Part>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-}
-
-fn rows_in(read: &Read) -> u64 {
-    read.tablets.iter().map(|tablet| tablet.rows()).sum()
 }
 
 impl ReadExec {
@@ -48,8 +47,9 @@ impl ReadExec {
         let width = if source.search.is_some() { Width::Narrow } else { Width::Wide };
         let parts = route::assign(&source.pin, &source.table, &read.tablets, &source.backends, width);
         let (properties, metrics) = (leaf::properties(&read.table, &read.columns, 1)?, ExecutionPlanMetricsSet::new());
-        let mut leaf = Self { source, read, parts: parts.map_err(to_datafusion)?, properties, metrics };
-        let is_large = leaf.source.search.is_none() && rows_in(&leaf.read) >= SPLIT_ROWS_MIN;
+        let (parts, join_keys) = (parts.map_err(to_datafusion)?, Mutex::default());
+        let mut leaf = Self { source, read, join_keys, parts, properties, metrics };
+        let is_large = leaf.source.search.is_none() && leaf.read.rows() >= SPLIT_ROWS_MIN;
         if is_large || config.get_extension::<Workers>().is_some() && leaf.is_worth_spreading() {
             leaf.properties = leaf::properties(&leaf.read.table, &leaf.read.columns, config.target_partitions())?;
         }
@@ -57,7 +57,7 @@ impl ReadExec {
     }
 
     pub fn is_worth_spreading(&self) -> bool {
-        self.source.search.is_none() && (self.parts.len() > 1 || rows_in(&self.read) >= SPREAD_ROWS_MIN)
+        self.source.search.is_none() && (self.parts.len() > 1 || self.read.rows() >= SPREAD_ROWS_MIN)
     }
 
     /// The same leaf, for the tablets of some backends.
@@ -65,7 +65,12 @@ impl ReadExec {
         let parts: Vec<_> = self.parts.iter().filter(|part| keeps(part.node)).cloned().collect();
         let read = Read { tablets: parts.iter().flat_map(|part| part.tablets.clone()).collect(), ..self.read.clone() };
         let (source, properties) = (self.source.clone(), self.properties.clone());
-        Self { source, read, parts, properties, metrics: ExecutionPlanMetricsSet::new() }
+        Self { source, read, join_keys: Mutex::default(), parts, properties, metrics: ExecutionPlanMetricsSet::new() }
+    }
+
+    pub fn takes_join_keys(&self) -> bool {
+        let is_here = self.parts.iter().any(|part| part.node == self.source.backends.network.node());
+        is_here && self.source.search.is_none() && self.read.changes.is_none() && self.read.rows() >= SPLIT_ROWS_MIN
     }
 
     pub fn shares(&self) -> usize {
@@ -76,7 +81,11 @@ impl ReadExec {
     fn work(&self, part: &Part) -> Result<Search, Read> {
         match &self.source.search {
             Some(search) => Ok(part.of(&self.source.table, &self.source.search_of(self.read.clone(), search, false))),
-            None => Err(Read { tablets: part.tablets.clone(), ..self.read.clone() }),
+            None => Err(Read {
+                tablets: part.tablets.clone(),
+                join_keys: self.join_keys.lock().clone(),
+                ..self.read.clone()
+            }),
         }
     }
 
@@ -85,7 +94,7 @@ impl ReadExec {
             let backend = self.source.backends.remote(part.node);
             let request = match self.work(part) {
                 Ok(search) => backend.search_request(search),
-                Err(read) => backend.scan_request(&read, Share { number: 0, count: 1 }),
+                Err(read) => backend.scan_request(&read, Share::WHOLE),
             };
             request.map(|request| (part.node, request))
         };
@@ -105,7 +114,7 @@ impl ReadExec {
         let segments = self.read.tablets.iter().flat_map(|tablet| &tablet.segments);
         let indexed: u64 =
             segments.filter(|segment| segment.index(index.id).is_some()).map(|s| u64::from(s.rows)).sum();
-        write!(f, "indexed_rows={indexed}/{}, ", rows_in(&self.read))
+        write!(f, "indexed_rows={indexed}/{}, ", self.read.rows())
     }
 }
 
@@ -123,6 +132,11 @@ impl DisplayAs for ReadExec {
         write!(f, "tablets={}/{}, ", tablets.len(), self.source.table.tablets.len())?;
         let names: Vec<_> = columns.iter().map(|&column| table.column_at(column).name.as_str()).collect();
         write!(f, "columns=[{}]", names.join(", "))?;
+        let join_keys = self.join_keys.lock();
+        if !join_keys.is_empty() {
+            let names: Vec<_> = join_keys.iter().map(|keys| table.column_at(keys.column).name.as_str()).collect();
+            write!(f, ", join_keys=[{}]", names.join(", "))?;
+        }
         if self.parts.iter().any(|part| part.node != self.source.backends.network.node()) {
             let nodes: Vec<_> = self.parts.iter().map(|part| part.node.to_string()).collect();
             write!(f, ", backends=[{}]", nodes.join(", "))?;
@@ -175,7 +189,7 @@ impl ExecutionPlan for ReadExec {
     }
 
     fn statistics_from_inputs(&self, _inputs: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        let rows = rows_in(&self.read) as usize;
+        let rows = self.read.rows() as usize;
         let rows = match (&self.source.search, &self.read.filter, args.partition()) {
             _ if self.read.changes.is_some() => Precision::Absent,
             (Some(search), ..) => Precision::Inexact(rows.min(search.goal.k.unwrap_or(rows))),

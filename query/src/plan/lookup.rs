@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, NullArray, RecordBatch, StringArray};
 use bytes::Bytes;
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Query, SelectItem, SetExpr, TableWithJoins, Value};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, LimitClause, Query, SelectItem, SetExpr, TableFactor, TableWithJoins, Value,
+};
 use futures::TryStreamExt;
 use hearth_catalog::{Catalog, Role};
 use hearth_rpc::{Read, Retry, Share};
@@ -30,20 +32,14 @@ impl Engine {
     ) -> Result<Vec<RecordBatch>> {
         let (table, backends, mut retry) = (catalog.table_by_id(table)?, &self.backends, Retry::default());
         let tablets = vec![table.tablets[&tablet].clone()];
-        let read = Read {
-            table: table.def.clone(),
-            tablets,
-            columns: columns.into(),
-            filter: None,
-            changes: None,
-            identities: Some(identities.into()),
-        };
+        let read =
+            Read { identities: Some(identities.into()), ..Read::new(table.def.clone(), tablets, columns.into(), None) };
         loop {
             let found = async {
                 let Some(part) = route::assign(catalog, table, &read.tablets, backends, Width::Narrow)?.pop() else {
                     return Ok(Vec::new());
                 };
-                let chunks = backends.get(part.node).scan(read.clone(), Share { number: 0, count: 1 });
+                let chunks = backends.get(part.node).scan(read.clone(), Share::WHOLE);
                 chunks
                     .try_filter_map(|chunk| {
                         std::future::ready(Ok(Some(chunk.batch).filter(|batch| batch.num_rows() > 0)))
@@ -79,7 +75,7 @@ fn column_of(expr: &Expr, table: &TableDef) -> Option<usize> {
     }
 }
 
-fn equalities(condition: &Expr, table: &TableDef, compared: &mut Vec<usize>) -> Option<()> {
+pub(super) fn equalities(condition: &Expr, table: &TableDef, compared: &mut Vec<usize>) -> Option<()> {
     match condition {
         Expr::Nested(inner) => equalities(inner, table, compared),
         Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
@@ -92,18 +88,20 @@ fn equalities(condition: &Expr, table: &TableDef, compared: &mut Vec<usize>) -> 
     }
 }
 
-impl Lookup {
-    /// It may be used once the planner has accepted the same query, and has said what its columns are.
-    pub fn compile(query: &Query, scope: &Scope) -> Option<Self> {
+/// Some columns of one table, where others equal literals, and no other clause but a LIMIT that keeps a row.
+pub(super) struct PlainSelect {
+    pub table: Arc<TableDef>,
+    pub compared: Vec<usize>,
+    pub outputs: Vec<usize>,
+}
+
+impl PlainSelect {
+    pub fn of(query: &Query, scope: &Scope) -> Option<Self> {
         let SetExpr::Select(select) = query.body.as_ref() else { return None };
         let [TableWithJoins { relation, joins }] = &select.from[..] else { return None };
-        let table = table_of(relation, scope)
-            .ok()
-            .filter(|table| table.is_keyed() && table.state.is_none() && joins.is_empty())?;
+        let table = table_of(relation, scope).ok().filter(|table| table.state.is_none() && joins.is_empty())?;
         let mut compared = Vec::new();
         equalities(select.selection.as_ref()?, &table, &mut compared)?;
-        let is_whole_key =
-            compared.len() == table.key.len() && table.identity().iter().all(|column| compared.contains(column));
         let output = |item: &SelectItem| match item {
             SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
                 Some(vec![column_of(expr, &table)?])
@@ -111,26 +109,31 @@ impl Lookup {
             SelectItem::Wildcard(_) if item.to_string() == "*" => Some((0..table.columns.len()).collect()),
             _ => None,
         };
-        let outputs =
-            select.projection.iter().map(output).collect::<Option<Vec<_>>>().filter(|_| is_whole_key)?.concat();
+        let outputs = select.projection.iter().map(output).collect::<Option<Vec<_>>>()?.concat();
 
         // It has no other clause if it is the same as a query that has only these.
         let mut bare = parse_query("SELECT 1").ok()?;
         let keeps_a_row = |limit: &Expr| matches!(limit, Expr::Value(literal) if matches!(&literal.value, Value::Number(digits, _) if digits.parse().is_ok_and(|rows: u64| rows > 0)));
-        if let Some(datafusion::sql::sqlparser::ast::LimitClause::LimitOffset {
-            limit: Some(limit),
-            offset: None,
-            ..
-        }) = &query.limit_clause
-        {
+        if let Some(LimitClause::LimitOffset { limit: Some(limit), offset: None, .. }) = &query.limit_clause {
             bare.limit_clause = query.limit_clause.clone().filter(|_| keeps_a_row(limit));
         }
         if let SetExpr::Select(bare) = bare.body.as_mut() {
             (bare.projection, bare.from, bare.selection) =
                 (select.projection.clone(), select.from.clone(), select.selection.clone());
         }
-        let is_whole_table = matches!(relation, datafusion::sql::sqlparser::ast::TableFactor::Table { partitions, alias, .. } if partitions.is_empty() && alias.as_ref().is_none_or(|alias| alias.columns.is_empty()));
-        (is_whole_table && *bare == *query).then(|| Self { table, compared, outputs, columns: [].into() })
+        let is_whole_table = matches!(relation, TableFactor::Table { partitions, alias, .. } if partitions.is_empty() && alias.as_ref().is_none_or(|alias| alias.columns.is_empty()));
+        (is_whole_table && *bare == *query).then_some(Self { table, compared, outputs })
+    }
+}
+
+impl Lookup {
+    /// It may be used once the planner has accepted the same query, and has said what its columns are.
+    pub fn compile(query: &Query, scope: &Scope) -> Option<Self> {
+        let PlainSelect { table, compared, outputs } = PlainSelect::of(query, scope)?;
+        let is_whole_key = table.is_keyed()
+            && compared.len() == table.key.len()
+            && table.identity().iter().all(|column| compared.contains(column));
+        is_whole_key.then(|| Self { table, compared, outputs, columns: [].into() })
     }
 
     /// `None` when the table has been altered, or a literal is not plainly of its column's type.

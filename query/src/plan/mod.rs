@@ -1,8 +1,8 @@
 //! Plans queries. One DataFusion state serves every statement; what differs between them is a [`Scope`].
 //!
 //! The steps: rewrite the syntax tree, plan it, settle each distance's metric, run the scalar subqueries, turn LATERAL
-//! subqueries into joins, optimise, let scans beneath a top-k or a range predicate use an index, and last, choose the
-//! backends and cut the stages.
+//! subqueries into joins, optimise, let scans beneath a top-k or a range predicate use an index, order the joins, and
+//! last, choose the backends and cut the stages.
 
 mod admission;
 mod assignments;
@@ -14,6 +14,7 @@ mod exec;
 mod faiss;
 mod feed;
 mod files;
+mod joins;
 mod labels;
 mod lateral;
 mod leaf;
@@ -73,6 +74,7 @@ use self::{
     admission::Admission,
     context::Context,
     distributed::Spread,
+    joins::JoinPlanner,
     labels::{Label, Labels},
     run::Run,
 };
@@ -136,6 +138,7 @@ pub struct Engine {
     task: Arc<TaskContext>,
     pub backends: Arc<Backends>,
     admission: Arc<Admission>,
+    joins: Arc<JoinPlanner>,
     spread: Arc<Mutex<Option<Arc<Spread>>>>,
 }
 
@@ -162,6 +165,13 @@ impl Engine {
         let admission = Arc::new(Admission::new(options, config.target_partitions())?);
         // It compares fields' metadata too, and the mark of JSON means nothing once a plan is made.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
+        // Our scans take a join's keys in their own way.
+        config.options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
+        for (key, value) in
+            std::env::var("HEARTH_DF").iter().flat_map(|it| it.split(',')).filter_map(|it| it.split_once('='))
+        {
+            config.options_mut().set(key, value).unwrap(); // TEMPORARY
+        }
         let mut state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(admission.runtime.clone())
@@ -169,7 +179,8 @@ impl Engine {
             .with_physical_optimizer_rule(Arc::new(yielding::YieldAfterJoins))
             .build();
         functions::register(&mut state).map_err(from_datafusion)?;
-        Ok(Self { task: state.task_ctx(), state: Arc::new(state), backends, admission, spread: Arc::default() })
+        let joins = Arc::new(JoinPlanner::new(&state));
+        Ok(Self { task: state.task_ctx(), state: Arc::new(state), backends, admission, joins, spread: Arc::default() })
     }
 
     /// What queries hold their memory against.

@@ -13,7 +13,7 @@ const SEARCH_ROWS_PER_BACKEND: u64 = 256 << 10;
 pub(super) struct Part {
     pub node: NodeId,
     pub tablets: Vec<Arc<Tablet>>,
-    rows: u64,
+    pub rows: u64,
 }
 
 impl Part {

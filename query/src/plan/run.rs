@@ -17,7 +17,7 @@ use hearth_catalog::{Catalog, Role};
 use hearth_rpc::Retry;
 use hearth_types::{Code, Error, ErrorKind, NodeId, Result};
 
-use super::{Batches, Engine, admission, distributed, lateral, route};
+use super::{Batches, Engine, admission, distributed, joins, lateral, route};
 use crate::from_datafusion;
 
 /// The first rows are held back up to these, so that a short result can always be retried.
@@ -52,6 +52,8 @@ struct Planner {
     catalog: Arc<Catalog>,
     retry: Retry,
     may_distribute: bool,
+    /// Set if we have ordered the joins.
+    may_shuffle: Option<bool>,
 }
 
 impl Planner {
@@ -65,7 +67,7 @@ impl Planner {
     }
 
     async fn plan_once(&self) -> Result<Physical> {
-        let Engine { state, task, backends, .. } = &self.engine;
+        let Engine { state, task, backends, joins, .. } = &self.engine;
         if self.may_distribute
             && let Some(physical) =
                 self.engine.distribute(&self.logical, route::serving(&self.catalog, backends)).await?
@@ -73,7 +75,8 @@ impl Planner {
             return Ok(physical);
         }
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(lateral::Planner)]);
-        let plan = planner.create_physical_plan(&self.logical, state.as_ref()).await;
+        let state = self.may_shuffle.map_or(state.as_ref(), |may_shuffle| joins.state(may_shuffle));
+        let plan = planner.create_physical_plan(&self.logical, state).await.and_then(joins::pass_to_scans);
         Ok(Physical { plan: plan.map_err(from_datafusion)?, task: task.clone(), workers: Vec::new() })
     }
 
@@ -85,7 +88,9 @@ impl Planner {
 impl Run {
     pub async fn plan(engine: &Engine, logical: LogicalPlan, catalog: &Arc<Catalog>) -> Result<Self> {
         let (engine, catalog) = (engine.clone(), catalog.clone());
-        let mut planner = Planner { engine, logical, catalog, retry: Retry::default(), may_distribute: true };
+        let (ordered, may_shuffle) = Box::pin(engine.joins.order(&logical)).await.unzip();
+        let (logical, retry) = (ordered.unwrap_or(logical), Retry::default());
+        let mut planner = Planner { engine, logical, catalog, retry, may_distribute: true, may_shuffle };
         Ok(Self { physical: planner.plan().await?, planner })
     }
 

@@ -136,14 +136,9 @@ impl TableProvider for TableRead {
         if let Some(Changes { after, history, .. }) = self.changes.as_deref() {
             tablets.retain(|id| self.table.tablets[id].version() > *after || history.iter().any(|(of, _)| of == id));
         }
-        let read = Read {
-            table: def.clone(),
-            tablets: tablets.iter().map(|id| self.table.tablets[id].clone()).collect(),
-            columns: projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect()).into(),
-            filter,
-            changes: self.changes.clone(),
-            identities: None,
-        };
+        let tablets = tablets.iter().map(|id| self.table.tablets[id].clone()).collect();
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
+        let read = Read { changes: self.changes.clone(), ..Read::new(def.clone(), tablets, columns.into(), filter) };
         Ok(Arc::new(ReadExec::new(self.clone(), read, session.config())?))
     }
 }

@@ -17,7 +17,7 @@ pub use hearth_types::excerpt;
 pub use key_shape::{KeyLiteral, KeyShape};
 pub(crate) use labels::select_item_texts;
 use lexer::{Kind, Lexer};
-pub use shape::Shape;
+pub use shape::{Shape, VectorText};
 
 /// The statements of a script, without their semicolons.
 pub fn split_statements(sql: &str) -> Vec<&str> {

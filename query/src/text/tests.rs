@@ -50,6 +50,20 @@ fn a_shape_ignores_its_vector_and_nothing_else() {
 }
 
 #[test]
+fn a_shape_can_ignore_its_equalities_too() {
+    let key = |filter: &str, user: &str| {
+        let vector = format!("(SELECT v FROM u WHERE name = {user})");
+        let sql = format!("SELECT a FROM t WHERE {filter} ORDER BY vector_distance(v, {vector}) LIMIT 3");
+        Shape::of("d", &sql)?.without_literals().map(|shape| (shape.key, shape.literals.len()))
+    };
+    let base = key("a = 1 AND b <= 5", "'x'");
+    assert_eq!(base.as_ref().unwrap().1, 2);
+    assert_eq!(base, key("a = 22 AND b <= 5", "'yy'"));
+    assert_ne!(base, key("a = 1 AND b <= 6", "'x'"));
+    assert_eq!(key("a = 1 + 1 AND b <= 5", "'x'"), None);
+}
+
+#[test]
 fn parameters_stay_values() {
     let params = [Param::Text("a'\\".into()), Param::Int(-1), Param::Float(2.0), Param::Text("7".into())];
     let bound = bind("SELECT ?, '?', 1-? /* ? */ LIMIT ?,?", &params).unwrap();

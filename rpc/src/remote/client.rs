@@ -110,7 +110,7 @@ impl RemoteBackend {
     }
 
     pub fn search_request(&self, Search { read, ask }: Search) -> Result<ReadRequest> {
-        Ok(ReadRequest { search: Some(ask), ..self.scan_request(&read, Share { number: 0, count: 1 })? })
+        Ok(ReadRequest { search: Some(ask), ..self.scan_request(&read, Share::WHOLE)? })
     }
 
     pub fn read(&self, request: &ReadRequest) -> Chunks {

@@ -74,14 +74,8 @@ impl BackendService {
             failpoint::reach("reading").await;
             let ReadRequest { rows, columns, filter, identities, changes, search, share } = request;
             let filter = filter.map(|filter| filter.decode(&rows.table, &service.functions)).transpose()?;
-            let read = Read {
-                tablets: service.tablets(&rows).await?,
-                table: rows.table,
-                columns,
-                filter,
-                identities,
-                changes,
-            };
+            let tablets = service.tablets(&rows).await?;
+            let read = Read { identities, changes, ..Read::new(rows.table, tablets, columns, filter) };
             match search {
                 None => Ok(service.backend.scan(read, share)),
                 Some(ask) => service.backend.search(Search { read, ask }).await,

@@ -151,14 +151,7 @@ impl Searches {
         let tablets = prune(&table.def, &source.partitions, filter.as_deref())?;
         let tablets: Vec<_> = tablets.iter().map(|id| table.tablets[id].clone()).collect();
         let parts = route::assign(&source.pin, table, &tablets, &source.backends, Width::Narrow)?;
-        let read = Read {
-            table: table.def.clone(),
-            tablets,
-            columns: columns.into(),
-            filter,
-            changes: None,
-            identities: None,
-        };
+        let read = Read::new(table.def.clone(), tablets, columns.into(), filter);
         let floats: Vec<_> = group.outer.iter().filter_map(|&row| vector::at(vectors, row)).collect();
         let vectors = Vectors { floats: floats.concat().into(), count: group.outer.len() };
         let search = source.search_of(read, &IndexSearch { index: index.clone(), vectors, goal, groups: None }, true);

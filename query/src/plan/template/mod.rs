@@ -1,5 +1,10 @@
-//! A single-table top-k, compiled so that running it with another vector needs no planning: planning takes many
-//! times as long as the search. A template is immutable, and makes the same backend calls as the general plan.
+//! A single-table top-k, compiled so that running it with another vector, or other values in its filter's equalities,
+//! needs no planning, which takes many times as long as the search.
+//! A template is immutable, and makes the same backend calls as the general plan.
+
+mod equalities;
+mod fit;
+mod subquery;
 
 use std::sync::Arc;
 
@@ -10,26 +15,30 @@ use arrow::{
 };
 use datafusion::{
     common::tree_node::{TreeNode, TreeNodeRecursion},
-    logical_expr::{Expr, FetchType, LogicalPlan, SkipType, Volatility},
+    logical_expr::LogicalPlan,
     physical_plan::ExecutionPlan,
+    sql::sqlparser::ast::SetExpr,
 };
 use futures::{TryStreamExt, future::try_join_all};
-use hearth_catalog::{Catalog, Role};
+use hearth_catalog::{Catalog, Role, Table};
 use hearth_rpc::{Ask, Backends, Filter, Goal, Read, Retry, Search, Vectors};
-use hearth_types::{IndexDef, Result, TableDef, TabletId, vector};
+use hearth_types::{IndexDef, PartitionId, Result, TableDef, TabletId, vector};
 
+pub(super) use self::fit::depends_only_on_vector;
+use self::{equalities::Equalities, fit::offset, subquery::Subquery};
 use super::{
-    LateWarnings, ResultColumn, Tuning,
-    distances::calls_distance,
+    LateWarnings, ResultColumn, Scope, Tuning,
     exec::ReadExec,
     labels::{Labels, label_from_text},
     origin::Origin,
+    prune::prune,
     route::{self, Width},
     use_index::Call,
 };
 use crate::{
-    functions::{Distance, Measure},
-    text::select_item_texts,
+    functions::Measure,
+    statement::parse_query,
+    text::{KeyLiteral, Shape, VectorText, clean, select_item_texts},
 };
 
 /// A template's result is not streamed.
@@ -42,10 +51,15 @@ enum Output {
 }
 
 pub struct Template {
-    pub table: Arc<TableDef>,
+    table: Arc<TableDef>,
+    /// The only ones to read. None for all.
+    partitions: Vec<PartitionId>,
     tablets: Vec<TabletId>,
     read_columns: Arc<[usize]>,
     filter: Option<Arc<Filter>>,
+    /// Set to make the filter, and so the tablets, anew for each run.
+    equalities: Option<Equalities>,
+    subquery: Option<Subquery>,
     index: Arc<IndexDef>,
     goal: Goal,
     offset: usize,
@@ -56,55 +70,9 @@ pub struct Template {
     relabelled: Vec<usize>,
 }
 
-/// Whether planning, before the optimiser folds anything, has nothing to depend on but the text, and uses each vector
-/// only to measure a column's distance from it.
-pub(super) fn depends_only_on_vector(plan: &LogicalPlan) -> bool {
-    let varies = |expr: &Expr| match (Distance::called_by(expr), expr) {
-        (Some((_, [Expr::Column(_), Expr::Literal(..), ..] | [Expr::Literal(..), Expr::Column(_), ..])), _) => false,
-        (Some(_), _) => true,
-        (_, Expr::ScalarFunction(call)) => call.func.signature().volatility != Volatility::Immutable,
-        (_, expr) => {
-            matches!(expr, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_))
-        }
-    };
-    let is_unfit = |plan: &LogicalPlan| match plan {
-        LogicalPlan::Filter(filter) if calls_distance(&filter.predicate) => Ok(true),
-        // Below a subquery, a column could be a constant, or a filter could be on a distance by its alias.
-        LogicalPlan::Filter(filter) if !is_table(&filter.input) => Ok(true),
-        LogicalPlan::SubqueryAlias(_) | LogicalPlan::TableScan(_) => Ok(!is_table(plan)),
-        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Sort(_) | LogicalPlan::Limit(_) => {
-            Ok(plan.expressions().iter().any(|expr| expr.exists(|expr| Ok(varies(expr))).unwrap_or(true)))
-        }
-        _ => Ok(true),
-    };
-    plan.exists(is_unfit).is_ok_and(|unfit| !unfit)
-}
-
-fn is_table(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::SubqueryAlias(alias) => matches!(*alias.input, LogicalPlan::TableScan(_)),
-        other => matches!(other, LogicalPlan::TableScan(_)),
-    }
-}
-
-/// The rows that the plan skips, if all that it does above its one sort is to project and to keep the rest of `k`.
-fn offset(plan: &LogicalPlan, k: usize) -> Option<usize> {
-    match plan {
-        LogicalPlan::Projection(projection) => offset(&projection.input, k),
-        LogicalPlan::Limit(limit) => {
-            let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
-                (limit.get_skip_type().ok()?, limit.get_fetch_type().ok()?)
-            else {
-                return None;
-            };
-            (fetch?.checked_add(skip)? == k && offset(&limit.input, k)? == 0).then_some(skip)
-        }
-        LogicalPlan::Sort(sort) => {
-            let sorts_again = sort.input.exists(|plan| Ok(matches!(plan, LogicalPlan::Sort(_)))).ok()?;
-            (sort.fetch == Some(k) && !sorts_again).then_some(0)
-        }
-        _ => None,
-    }
+/// The table as it is in the catalog, unless it has been altered or dropped.
+fn unaltered<'a>(catalog: &'a Catalog, def: &Arc<TableDef>) -> Option<&'a Table> {
+    catalog.tables.get(&def.id).filter(|table| Arc::ptr_eq(&table.def, def))
 }
 
 impl Template {
@@ -116,11 +84,12 @@ impl Template {
     ) -> Option<Self> {
         let mut leaf = None;
         let find_leaf = |plan: &'_ Arc<dyn ExecutionPlan>| {
-            leaf = plan.downcast_ref::<ReadExec>().map(|exec| (exec.read.clone(), exec.source.search.clone()));
+            leaf = plan.downcast_ref::<ReadExec>().map(|exec| (exec.read.clone(), exec.source.clone()));
             Ok(TreeNodeRecursion::Continue)
         };
         physical.apply(find_leaf).ok()?;
-        let (read, Some(search)) = leaf? else { return None };
+        let (read, source) = leaf?;
+        let search = source.search?;
         let k = search.goal.k.filter(|&k| k <= K_MAX && !search.goal.keep_ties && search.goal.radius.is_none())?;
         if labels.has_star() && !labels.as_written.is_empty() {
             return None;
@@ -142,7 +111,10 @@ impl Template {
             tablets: read.tablets.iter().map(|tablet| tablet.id).collect(),
             table: read.table,
             read_columns: read_columns.into(),
+            partitions: source.partitions,
             filter: read.filter,
+            equalities: None,
+            subquery: None,
             index: search.index,
             goal: search.goal,
             schema: physical.schema(),
@@ -151,22 +123,80 @@ impl Template {
         })
     }
 
-    /// `None` when the table has been altered or the vector does not suit it. The planner then has the last word.
-    pub fn bind(&self, catalog: &Catalog, vector: &str, tuning: Tuning) -> Option<Search> {
-        let table = catalog.tables.get(&self.table.id).filter(|table| Arc::ptr_eq(&table.def, &self.table))?;
-        let vector = vector::parse(vector)
-            .ok()
-            .filter(|vector| table.fixed_dim(self.index.field) == Some(vector.len() as u32))?;
-        let read = Read {
-            table: self.table.clone(),
-            tablets: self.tablets.iter().map(|id| table.tablets[id].clone()).collect(),
-            columns: self.read_columns.clone(),
-            filter: self.filter.clone(),
-            changes: None,
-            identities: None,
+    /// Fits it to its statement's text, and gives the key to cache it by. That leaves out the literals of the equalities,
+    /// if the template can take others.
+    pub fn fitted(mut self, sql: &str, shape: &Shape, scope: &Scope) -> Option<(String, Self)> {
+        let parse = |sql| parse_query(&clean(sql).ok()?.sql).ok();
+        if let VectorText::Subquery(subquery) = shape.vector {
+            self.subquery = Some(Subquery::compile(&*parse(subquery)?, scope)?);
+        }
+        let Some(general) = shape.without_literals() else {
+            return self.subquery.is_none().then(|| (shape.key.clone(), self));
         };
-        let (index, vectors, width) =
-            (self.index.clone(), Vectors::one(vector.into()), tuning.width(table, &self.index));
+        let own = general.literals.len().checked_sub(self.subquery_literals())?;
+        if own > 0 {
+            let equalities = |filter| {
+                let query = parse(sql)?;
+                let SetExpr::Select(select) = query.body.as_ref() else { return None };
+                Equalities::of_condition(&self.table, select.selection.as_ref()?, filter)
+            };
+            let takes_these = |it: &Equalities| it.bind(&general.literals[..own]).is_some();
+            self.equalities = self.filter.as_ref().and_then(equalities).filter(takes_these);
+            if self.equalities.is_none() {
+                return self.subquery.is_none().then(|| (shape.key.clone(), self));
+            }
+        }
+        Some((general.key, self))
+    }
+
+    fn subquery_literals(&self) -> usize {
+        self.subquery.as_ref().map_or(0, |subquery| subquery.equalities.count())
+    }
+
+    /// Those that it reads.
+    pub fn tables(&self) -> impl Iterator<Item = &TableDef> {
+        [&*self.table].into_iter().chain(self.subquery.iter().map(|subquery| &*subquery.table))
+    }
+
+    /// `None`, here and below, leaves the statement to the planner.
+    pub async fn vector(
+        &self,
+        backends: &Backends,
+        catalog: &Catalog,
+        text: VectorText<'_>,
+        literals: &[KeyLiteral<'_>],
+    ) -> Option<Arc<[f32]>> {
+        let vector = match (text, &self.subquery) {
+            (VectorText::Literal(text), None) => vector::parse(text).ok(),
+            (VectorText::Subquery(_), Some(subquery)) => {
+                let first = literals.len().checked_sub(self.subquery_literals())?;
+                subquery.run(backends, catalog, &literals[first..]).await
+            }
+            _ => None,
+        };
+        vector.map(Into::into)
+    }
+
+    /// `None` when the table has been altered, or the vector or a literal does not suit it.
+    pub fn bind(
+        &self,
+        catalog: &Catalog,
+        vector: Arc<[f32]>,
+        literals: &[KeyLiteral],
+        tuning: Tuning,
+    ) -> Option<Search> {
+        let table = unaltered(catalog, &self.table)
+            .filter(|table| table.fixed_dim(self.index.field) == Some(vector.len() as u32))?;
+        let tablets = |ids: &[TabletId]| ids.iter().map(|id| table.tablets[id].clone()).collect();
+        let (tablets, filter) = match &self.equalities {
+            None => (tablets(&self.tablets), self.filter.clone()),
+            Some(equalities) => {
+                let filter = equalities.bind(literals.get(..equalities.count())?)?;
+                (tablets(&prune(&self.table, &self.partitions, Some(&filter)).ok()?), Some(filter))
+            }
+        };
+        let read = Read::new(self.table.clone(), tablets, self.read_columns.clone(), filter);
+        let (index, vectors, width) = (self.index.clone(), Vectors::one(vector), tuning.width(table, &self.index));
         let ask = Ask { index, vectors, goal: self.goal, groups: None, width, device: tuning.device, ordered: true };
         Some(Search { read, ask })
     }
