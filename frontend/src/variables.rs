@@ -71,7 +71,7 @@ pub(crate) struct Settings {
     pub slow_after: Duration,
 }
 
-const SETTINGS: [&str; 14] = [
+const SETTINGS: [&str; 15] = [
     "autocommit",
     "cte_max_recursion_depth",
     "implicit_transactions",

@@ -150,7 +150,10 @@ def test_a_long_poll_gives_whole_commits(server, database, sql):
     _, page = poll("after=0&limit=1")
     assert (len(page["rows"]), page["version"], page["more"]) == (2, first, True)
     _, page = poll(f"after={first}&limit=1")
-    assert page["rows"] == [[2, None, "delete", version(sql)]] and (page["version"], page["more"]) == (version(sql), False)
+    assert page["rows"] == [[2, None, "delete", version(sql)]] and (page["version"], page["more"]) == (
+        version(sql),
+        False,
+    )
     assert [poll(wrong)[0] for wrong in ("", "after=x", "after=0&wait=999")] == [400] * 3
     sql("TRUNCATE TABLE t")
     assert poll("after=0")[0] == 410

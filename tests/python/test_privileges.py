@@ -200,7 +200,11 @@ def test_http_routes_show_only_what_the_user_may_read(server, sql, database, use
     assert [table["name"] for table in schema(user)["tables"]] == ["own"]
     assert any(database in key for key in metrics(server, as_user(server)))
     assert not any(database in key for key in metrics(user, login))
-    for path in ["/rest/v1/system?path=/frontends", "/rest/v1/system?path=/backends", f"/api/{database}/t/_changes?after=0"]:
+    for path in [
+        "/rest/v1/system?path=/frontends",
+        "/rest/v1/system?path=/backends",
+        f"/api/{database}/t/_changes?after=0",
+    ]:
         assert fetch(user.host, user.http_port, path, login)[0].status == 403, path
     [(name, consistency, problems)] = query(
         theirs, "SELECT table_name, consistency, problems FROM information_schema.table_readiness"
