@@ -1,12 +1,10 @@
 """Measures tables that change, beside MariaDB and beside an untouched table, and prints a Markdown table."""
 
-import argparse
 import itertools
 import math
 import random
 import selectors
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,15 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow.parquet as pq
-
 import datasets
 import mariadb
+import numpy as np
+import pyarrow.parquet as pq
 import sql_side
-from cluster import PROGRAM, Row, verdict
-from datasets import DataSet
-from main import CHECKOUT, NLISTS, machine
+from datasets import NLISTS, DataSet
+from harness import PROGRAM, Row, begin, options, print_table, verdict
 from nodes import PATIENCE_SECONDS
 from timing import PASSES, K, race
 from wire import OK, Wire, affected_rows, binary_row, connect, error_text
@@ -290,20 +286,13 @@ def upserted(program: Path, scale: float) -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (inserts, updates, lookup, upserted)}
-    parser = argparse.ArgumentParser(prog="benches/run changes", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts), help="default: all")
-    parser.add_argument("--no-build", action="store_true", help="use the release program that is already built")
-    parser.add_argument("--program", type=Path, help="measure this program, and build none")
+    parser = options(__doc__, parts=parts)
     parser.add_argument("--scale", type=float, default=1, help="a share of the tables' sizes, to try the script")
     arguments = parser.parse_args()
     if not 0.001 <= arguments.scale <= 1:
         parser.error("--scale must be from 0.001 to 1")
-    if not arguments.no_build and not arguments.program:
-        subprocess.run(["cargo", "build", "--release", "--locked", "--bin", "hearth"], cwd=CHECKOUT, check=True)
-    print(f"{machine()}, MariaDB {mariadb.version()}", "", "| Measure | Result | Target |", "|---|---|---|", sep="\n")
-    for part in arguments.parts:
-        for row in parts[part](arguments.program or PROGRAM, arguments.scale):
-            print(f"| {' | '.join(row)} |", flush=True)
+    begin(f"MariaDB {mariadb.version()}")
+    print_table(row for part in arguments.parts for row in parts[part](PROGRAM, arguments.scale))
 
 
 if __name__ == "__main__":

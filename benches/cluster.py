@@ -1,34 +1,24 @@
 """Measures a cluster on this machine's loopback, and prints a Markdown table."""
 
-import argparse
 import itertools
 import os
 import statistics
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
-import pymysql
-
 import datasets
-from main import CHECKOUT, NLISTS, RELEASE, machine
+import pymysql
+from datasets import NLISTS
+from harness import PROGRAM, Row, begin, options, print_table, verdict
 from nodes import Node, cluster
 from sql_side import Server, serve
 from timing import PASSES, race
 
-PROGRAM = RELEASE / "hearth"
 KILLS = 5
 SCAN_ROWS = 40_000_000
 SCAN = "SELECT kind, count(*), sum(price * amount), max(price) FROM t WHERE amount > 2 GROUP BY kind ORDER BY kind"
-
-Row = tuple[str, str, str]
-"""The measure, the figure, and the target."""
-
-
-def verdict(target: str, is_met: bool) -> str:
-    return f"{target}: {'met' if is_met else 'missed'}"
 
 
 def through_a_kill(victim: Node, statement: Callable[[], None], seconds: float) -> tuple[float, int, int]:
@@ -151,16 +141,9 @@ def search() -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (failover, reads, scan, search)}
-    parser = argparse.ArgumentParser(prog="benches/run cluster", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts), help="default: all")
-    parser.add_argument("--no-build", action="store_true", help="use the release program that is already built")
-    arguments = parser.parse_args()
-    if not arguments.no_build:
-        subprocess.run(["cargo", "build", "--release", "--locked", "--bin", "hearth"], cwd=CHECKOUT, check=True)
-    print(machine(), "", "| Measure | Result | Target |", "|---|---|---|", sep="\n")
-    for part in arguments.parts:
-        for row in parts[part]():
-            print(f"| {' | '.join(row)} |", flush=True)
+    arguments = options(__doc__, parts=parts).parse_args()
+    begin()
+    print_table(row for part in arguments.parts for row in parts[part]())
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""The real vector data sets that the speed and recall targets are stated on.
+"""The vector data sets that the speed and recall targets are stated on.
 
     wordnet   116,659 WordNet 3.0 glosses x 384 (all-MiniLM-L6-v2, unit length)
     sift      1,000,000 RootSIFT descriptors x 128, from Debian's wallpaper photographs
+    made768   100,000 generated vectors x 768, and likewise made1536
 
 Each lands in $HEARTH_DATASETS (default ~/.cache/hearth-datasets) as NAME/base.parquet
 (id BIGINT, category INT, [body STRING,] embedding FLOAT[d]), NAME/queries.npy (1,000 vectors
@@ -15,7 +16,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,8 @@ import pyarrow.parquet as pq
 
 ROOT = Path(os.environ.get("HEARTH_DATASETS", Path.home() / ".cache/hearth-datasets"))
 QUERIES = 1000
+REAL = ("wordnet", "sift")
+NLISTS = {"wordnet": 1024, "sift": 4096, "made768": 1024, "made1536": 1024}
 
 Vectors = npt.NDArray[np.float32]
 Ids = npt.NDArray[np.int64]
@@ -37,6 +40,9 @@ class DataSet:
     base: Vectors
     queries: Vectors
     truth: Ids
+
+    def first(self, queries: int) -> "DataSet":
+        return replace(self, queries=self.queries[:queries], truth=self.truth[:queries])
 
 
 def unpack(scratch: Path, *packages: str) -> Path:
@@ -62,8 +68,7 @@ def nearest(base: Vectors, queries: Vectors, k: int) -> Ids:
 def save(name: str, base: Vectors, queries: Vectors, columns: dict[str, pa.Array]) -> None:
     folder = ROOT / name
     folder.mkdir(parents=True, exist_ok=True)
-    embedding = pa.FixedSizeListArray.from_arrays(pa.array(base.ravel()), base.shape[1])
-    table = pa.table({"id": np.arange(len(base)), **columns, "embedding": embedding})
+    table = pa.table({"id": np.arange(len(base)), **columns, "embedding": as_column(base)})
     np.save(folder / "queries.npy", queries)
     np.save(folder / "truth.npy", nearest(base, queries, 100))
     # The base appears last and whole, so that an interrupted build is started again.
@@ -145,6 +150,36 @@ def sift(scratch: Path) -> None:
     save("sift", found[QUERIES:], found[:QUERIES], {"category": category})
 
 
+class Clusters:
+    """Overlapping Gaussian clusters in a few dimensions, turned into many, with noise in all of them."""
+
+    def __init__(self, dim: int, latent: int, spread: float) -> None:
+        rng = np.random.default_rng(0)
+        self._centres = rng.standard_normal((1024, latent), np.float32)
+        self._basis = np.linalg.qr(rng.standard_normal((dim, latent)))[0].T.astype(np.float32)
+        self._spread, self._noise = spread, 0.7 * spread * (latent / dim) ** 0.5
+
+    def draw(self, rows: int, seed: int) -> Vectors:
+        rng, (latent, dim) = np.random.default_rng(seed), self._basis.shape
+        points = self._centres[rng.integers(len(self._centres), size=rows)]
+        points += self._spread * rng.standard_normal((rows, latent), np.float32)
+        vectors = rng.random((rows, dim), np.float32)
+        vectors -= 0.5
+        vectors *= self._noise
+        vectors += points @ self._basis
+        return vectors
+
+
+def made(dim: int) -> None:
+    clusters = Clusters(dim, latent=48, spread=1.1)
+    category = pa.array(np.random.default_rng(1).integers(0, 100, 100_000, dtype=np.int32))
+    save(f"made{dim}", clusters.draw(len(category), 1), clusters.draw(QUERIES, 2), {"category": category})
+
+
+def as_column(vectors: Vectors) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(pa.array(vectors.ravel()), vectors.shape[1])
+
+
 def load(name: str) -> DataSet:
     """Read a data set, building it first if it is missing."""
     folder = ROOT / name
@@ -152,7 +187,10 @@ def load(name: str) -> DataSet:
     if not parquet.exists():
         print(f"building {folder}, which takes some minutes", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
-            {"wordnet": wordnet, "sift": sift}[name](Path(scratch))
+            if name in REAL:
+                {"wordnet": wordnet, "sift": sift}[name](Path(scratch))
+            else:
+                made(int(name.removeprefix("made")))
     column = pq.read_table(parquet, columns=["embedding"])["embedding"].combine_chunks()
     base = column.flatten().to_numpy().reshape(len(column), -1)
     return DataSet(name, parquet, base, np.load(folder / "queries.npy"), np.load(folder / "truth.npy"))

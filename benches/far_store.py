@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pyarrow import fs
-
 from nodes import HOST, wait_until
+from pyarrow import fs
 
 PORT = 18333
 ACCESS_KEY, SECRET_KEY = "bench", "a-secret-of-the-benchmark"

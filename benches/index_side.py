@@ -6,10 +6,10 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from datasets import DataSet
+from harness import MEASURE
 from timing import BUILD_THREADS, Pass
 
 
@@ -20,18 +20,19 @@ class HearthIndex:
         self.build_seconds: float = built["seconds"]
         self.memory_bytes: int = built["bytes"]
         self.kernel: str = built["kernel"]
-        self.default_nprobe: int = built["default_nprobe"]
-        self._rescored: dict[int, float] = {}
 
     def search(self, nprobe: int) -> Pass:
-        print(nprobe, file=self._process.stdin, flush=True)
-        reply = self._reply()
-        self._rescored[nprobe] = reply["rescored"] / len(reply["ids"])
+        reply = self._ask(str(nprobe))
         return Pass(reply["seconds"], reply["ids"])
 
-    def vectors_read(self, nprobe: int) -> float:
-        """The mean per query, for a width that has been searched."""
-        return self._rescored[nprobe]
+    def bandwidth(self, nprobe: int) -> tuple[float, float]:
+        """Bytes a second on one thread: of the codes that searches at this width scan, and of a plain read."""
+        reply = self._ask(str(nprobe))
+        return reply["scanned_bytes"] / reply["seconds"], self._ask("memory")["bytes_per_second"]
+
+    def _ask(self, line: str) -> Any:
+        print(line, file=self._process.stdin, flush=True)
+        return self._reply()
 
     def _reply(self) -> Any:
         assert self._process.stdout is not None
@@ -42,12 +43,12 @@ class HearthIndex:
 
 
 @contextmanager
-def hearth_index(program: Path, data: DataSet, nlist: int) -> Iterator[HearthIndex]:
+def hearth_index(data: DataSet, nlist: int) -> Iterator[HearthIndex]:
     with tempfile.TemporaryDirectory() as scratch:
         base, queries = f"{scratch}/base", f"{scratch}/queries"
         data.base.tofile(base)
         data.queries.tofile(queries)
-        command = [str(program), base, queries, str(data.base.shape[1]), str(nlist)]
+        command = [str(MEASURE), base, queries, str(data.base.shape[1]), str(nlist)]
         environment = {**os.environ, "RAYON_NUM_THREADS": str(BUILD_THREADS)}
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, text=True) as process:

@@ -1,25 +1,21 @@
 """Measures loading TPC-H's lineitem from CSV, and fetching it through ADBC, beside DuckDB. Prints a Markdown table."""
 
-import argparse
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import datasets
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 from adbc_driver_flightsql import dbapi
-
-import datasets
-from cluster import PROGRAM, Row, verdict
-from main import CHECKOUT, machine
+from harness import PROGRAM, Row, begin, options, print_table, seconds, verdict
 from sql_side import launch, peak_memory_bytes
 
 PASSES = 3
@@ -65,12 +61,6 @@ def hearth(program: Path, *flags: str) -> Iterator[Hearth]:
     ):
         cursor.execute(CREATE)
         yield Hearth(program, pid, ports["http"], cursor)
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def compared(name: str, rounds: list[tuple[float, float]], most: float) -> Row:
@@ -129,17 +119,11 @@ def memory(program: Path, scale: float) -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (load, fetch, memory)}
-    parser = argparse.ArgumentParser(prog="benches/run loading", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts), help="default: all")
-    parser.add_argument("--program", type=Path, help="measure this program, and build none")
+    parser = options(__doc__, parts=parts)
     parser.add_argument("--scale", type=float, default=1, help="TPC-H's scale factor")
     arguments = parser.parse_args()
-    if not arguments.program:
-        subprocess.run(["cargo", "build", "--release", "--locked", "--bin", "hearth"], cwd=CHECKOUT, check=True)
-    print(f"{machine()}, DuckDB {duckdb.__version__}", "", "| Measure | Result | Target |", "|---|---|---|", sep="\n")
-    for part in arguments.parts:
-        for row in parts[part](arguments.program or PROGRAM, arguments.scale):
-            print(f"| {' | '.join(row)} |", flush=True)
+    begin(f"DuckDB {duckdb.__version__}")
+    print_table(row for part in arguments.parts for row in parts[part](PROGRAM, arguments.scale))
 
 
 if __name__ == "__main__":

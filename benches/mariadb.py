@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pymysql
-
 from nodes import HOST, wait_until
 
 PROGRAM = shutil.which("mariadbd") or "/usr/sbin/mariadbd"

@@ -1,13 +1,11 @@
 """Measures searches beside TPC-H, and soaks a server in loads, queries, searches and Lua. Prints a Markdown table."""
 
-import argparse
 import http.client
 import io
 import itertools
 import json
 import random
 import statistics
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -22,12 +20,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pymysql
 import redis
-
 import tpch
-from cluster import PROGRAM, Row, verdict
-from main import CHECKOUT, machine
+from harness import PROGRAM, Row, begin, options, print_table, verdict
 from nodes import HOST
 from sql_side import launch, peak_memory_bytes
+from tpch_queries import QUERIES
 from wire import connect
 
 MEMORY_LIMIT_MIB = 2048
@@ -86,10 +83,10 @@ class Server:
         return search
 
     def analyst(self) -> Step:
-        sql, numbers = self.connect(), itertools.cycle(random.sample(list(tpch.QUERIES), len(tpch.QUERIES)))
+        sql, numbers = self.connect(), itertools.cycle(random.sample(list(QUERIES), len(QUERIES)))
 
         def ask() -> None:
-            if sql(tpch.QUERIES[number := next(numbers)]) != self.answers[number]:
+            if sql(QUERIES[number := next(numbers)]) != self.answers[number]:
                 raise AssertionError(f"Q{number} has another answer than on the idle server")
 
         return ask
@@ -122,7 +119,7 @@ class Server:
 def filled(program: Path, scale: float, vectors: int) -> Iterator[Server]:
     with launch(program, "--memory-limit", f"{MEMORY_LIMIT_MIB}MiB") as (pid, ports):
         server = Server(pid, ports)
-        tpch.load(program, ports["http"], scale)
+        tpch.load(ports["http"], scale)
         server.sql("CREATE TABLE events (batch BIGINT, note TEXT)")
         server.sql(f"CREATE TABLE items (id BIGINT, v VECTOR({DIMENSION})) PROPERTIES('vector_index_type'='IVF_FLAT')")
         values = pa.FixedSizeListArray.from_arrays(clumped(np.random.default_rng(2), vectors).ravel(), DIMENSION)
@@ -130,7 +127,7 @@ def filled(program: Path, scale: float, vectors: int) -> Iterator[Server]:
         for table in [*tpch.TABLES, "items"]:
             server.sql(f"ADMIN COMPACT TABLE {table}")
         server.sql("BUILD VECTOR INDEX ON items")
-        server.answers = {number: server.sql(query) for number, query in tpch.QUERIES.items()}
+        server.answers = {number: server.sql(query) for number, query in QUERIES.items()}
         yield server
 
 
@@ -213,20 +210,16 @@ def soak(server: Server, seconds: float) -> Iterator[Row]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="benches/run overload", description=__doc__)
+    parser = options(__doc__)
     parser.add_argument("--search-seconds", type=float, default=60, help="default: 60; 0 leaves the searches out")
     parser.add_argument("--soak-seconds", type=float, default=600, help="default: 600; 0 leaves the soak out")
     parser.add_argument("--scale", type=float, default=1, help="TPC-H's scale factor; default: 1")
     parser.add_argument("--vectors", type=int, default=200_000, help="default: 200,000")
-    parser.add_argument("--program", type=Path, help="measure this program, and build none")
     arguments = parser.parse_args()
-    if not arguments.program:
-        subprocess.run(["cargo", "build", "--release", "--locked", "--bin", "hearth"], cwd=CHECKOUT, check=True)
-    print(machine(), "", "| Measure | Result | Target |", "|---|---|---|", sep="\n")
-    with filled(arguments.program or PROGRAM, arguments.scale, arguments.vectors) as server:
-        for part, seconds in [(searches, arguments.search_seconds), (soak, arguments.soak_seconds)]:
-            for row in part(server, seconds) if seconds else ():
-                print(f"| {' | '.join(row)} |", flush=True)
+    begin()
+    parts = [(searches, arguments.search_seconds), (soak, arguments.soak_seconds)]
+    with filled(PROGRAM, arguments.scale, arguments.vectors) as server:
+        print_table(row for part, seconds in parts if seconds for row in part(server, seconds))
 
 
 if __name__ == "__main__":

@@ -1,26 +1,22 @@
 """Measures the recall target, searches in one statement, and tenants, and prints Markdown tables."""
 
-import argparse
 import os
 import statistics
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+import datasets
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.parquet as pq
 from adbc_driver_flightsql import dbapi
-
-import datasets
-from datasets import DataSet, Ids, Vectors
+from datasets import NLISTS, REAL, DataSet, Ids, Vectors
+from harness import PROGRAM, begin, options
 from index_side import hearth_index
-from main import CARGO_ARGUMENTS, CHECKOUT, NLISTS, RELEASE, machine
 from sql_side import HOST, Server, launch
 from timing import PASSES, K, narrowest
 
@@ -45,11 +41,8 @@ class Client:
         return self.flight.fetch_arrow_table()
 
     def fill(self, table: str, vectors: Vectors, **others: npt.NDArray[np.int64]) -> None:
-        embedding = pa.FixedSizeListArray.from_arrays(pa.array(vectors.ravel()), vectors.shape[1])
-        with tempfile.TemporaryDirectory() as scratch:
-            file = Path(scratch, "rows.parquet")
-            pq.write_table(pa.table({"id": np.arange(len(vectors)), **others, "embedding": embedding}), file)
-            self.server.upload(file, table)
+        rows = pa.table({"id": np.arange(len(vectors)), **others, "embedding": datasets.as_column(vectors)})
+        self.server.send(rows, table)
         self.server.records(f"ADMIN COMPACT TABLE {table}")
 
     def ask(self, queries: Vectors) -> None:
@@ -140,12 +133,12 @@ def batch(client: Client, pid: int) -> Iterator[str]:
     client.fetch("SET vector_recall_target = DEFAULT")
     client.ask(data.queries)
     ours = narrowest(client.server.search, data, nlist)
-    with hearth_index(RELEASE / "examples/measure", data, nlist) as index:
+    with hearth_index(data, nlist) as index:
         theirs = narrowest(index.search, data, nlist)
     client.ask(queries)
     client.fetch(f"SET ivf_nprobe = {ours}")
     cores = os.sched_getaffinity(pid)
-    with hearth_index(RELEASE / "examples/measure", replace(data, queries=queries), nlist) as index:
+    with hearth_index(replace(data, queries=queries), nlist) as index:
         pin(pid, {min(cores)})
         rounds = [(client.search(K), index.search(theirs)) for _ in range(PASSES)]
         pin(pid, cores)
@@ -197,20 +190,14 @@ PARTS = {"recall": recall, "batch": batch, "tenants": tenants}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="benches/run search", description=__doc__)
-    parser.add_argument("--sets", nargs="+", choices=NLISTS, default=list(NLISTS), help="default: both")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="only recall runs on wordnet")
-    parser.add_argument("--no-build", action="store_true", help="use the release programs that are already built")
-    arguments = parser.parse_args()
-    for program in [] if arguments.no_build else CARGO_ARGUMENTS.values():
-        subprocess.run(["cargo", "build", "--release", "--locked", *program], cwd=CHECKOUT, check=True)
-    print(machine())
+    arguments = options(__doc__, sets=REAL, parts=PARTS).parse_args()
+    begin()
     for name in arguments.sets:
-        with launch(RELEASE / "hearth") as (pid, ports):
+        with launch(PROGRAM) as (pid, ports):
             client = Client(datasets.load(name), pid, ports)
             client.server.load(NLISTS[name])
             for part in (part for part in arguments.parts if name == "sift" or part == "recall"):
-                print(f"\n`{name}`, {part}\n")
+                print(f"\n**`{name}`: {part}**\n")
                 for line in PARTS[part](client, pid):
                     print(line, flush=True)
             client.flight.close()

@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import os
 import subprocess
 import tempfile
 import time
@@ -12,25 +13,57 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pymysql
-from pymysql.cursors import DictCursor
-
 from datasets import DataSet
+from pymysql.cursors import DictCursor
 from timing import K, Pass
 
 HOST = "127.0.0.1"
 COLUMN_TYPES = {"id": "BIGINT", "category": "INT", "body": "STRING", "embedding": "FLOAT ARRAY"}
 
 
-class Server:
+class Connection:
+    def __init__(self, pid: int, mysql_port: int, http_port: int) -> None:
+        self._pid, self.port, self._http_port = pid, mysql_port, http_port
+        self._cursor = pymysql.connect(host=HOST, port=mysql_port, user="root", database="default").cursor()
+
+    def peak_memory_bytes(self) -> int | None:
+        return peak_memory_bytes(self._pid)
+
+    def records(self, sql: str) -> list[dict[str, Any]]:
+        cursor = self._cursor.connection.cursor(DictCursor)
+        cursor.execute(sql)
+        return list(cursor.fetchall())
+
+    def send(self, rows: pa.Table, table: str = "t") -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            pq.write_table(rows, Path(scratch, "rows"), compression="none", use_dictionary=False)
+            self.upload(Path(scratch, "rows"), table)
+
+    def upload(self, parquet: Path, table: str = "t") -> None:
+        headers = {
+            "Authorization": "Basic " + base64.b64encode(b"root:").decode(),
+            "Content-Length": str(parquet.stat().st_size),
+            "format": "parquet",
+        }
+        connection = http.client.HTTPConnection(HOST, self._http_port, blocksize=1 << 20)
+        with parquet.open("rb") as body:
+            connection.request("PUT", f"/api/default/{table}/_stream_load", body, headers)
+        response = connection.getresponse()
+        reply = response.read().decode()
+        connection.close()
+        if response.status != 200 or json.loads(reply).get("Status") != "Success":
+            raise RuntimeError(f"the load failed with HTTP {response.status}: {reply}")
+
+
+class Server(Connection):
     """Holds one data set at a time, in the table `t`."""
 
     def __init__(self, data: DataSet, pid: int, mysql_port: int, http_port: int) -> None:
+        super().__init__(pid, mysql_port, http_port)
         self._data = data
-        self._pid = pid
-        self._http_port = http_port
-        self._cursor = pymysql.connect(host=HOST, port=mysql_port, user="root", database="default").cursor()
         self._passes = 0
 
     def load(self, nlist: int | None, copies: int = 1, buckets: int = 1, key: str = "DUPLICATE KEY") -> float:
@@ -47,29 +80,6 @@ class Server:
         self._cursor.execute("ADMIN COMPACT TABLE t")
         self._cursor.execute("BUILD VECTOR INDEX ON t")
         return time.perf_counter() - start
-
-    def peak_memory_bytes(self) -> int | None:
-        return peak_memory_bytes(self._pid)
-
-    def records(self, sql: str) -> list[dict[str, Any]]:
-        cursor = self._cursor.connection.cursor(DictCursor)
-        cursor.execute(sql)
-        return list(cursor.fetchall())
-
-    def upload(self, parquet: Path, table: str = "t") -> None:
-        headers = {
-            "Authorization": "Basic " + base64.b64encode(b"root:").decode(),
-            "Content-Length": str(parquet.stat().st_size),
-            "format": "parquet",
-        }
-        connection = http.client.HTTPConnection(HOST, self._http_port, blocksize=1 << 20)
-        with parquet.open("rb") as body:
-            connection.request("PUT", f"/api/default/{table}/_stream_load", body, headers)
-        response = connection.getresponse()
-        reply = response.read().decode()
-        connection.close()
-        if response.status != 200 or json.loads(reply).get("Status") != "Success":
-            raise RuntimeError(f"the load failed with HTTP {response.status}: {reply}")
 
     def search(self, nprobe: int | None, table: str = "t") -> Pass:
         """`None` leaves the width to the server."""
@@ -92,16 +102,22 @@ class Server:
 
 
 @contextmanager
+def launch_in(directory: str, program: Path, *flags: str) -> Iterator[tuple[int, dict[str, int]]]:
+    """Gives the process id, and the port of each protocol. The server is killed at the end."""
+    command = [str(program), "serve", "--data-dir", directory, "--mysql-port", "0", "--http-port", "0"]
+    command += ["--flight-port", "0", "--redis-port", "0", "--rpc-port", "0", *flags]
+    environment = {"HEARTH_LOG": "error", **os.environ}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            yield process.pid, read_ports(process)
+        finally:
+            process.kill()
+
+
+@contextmanager
 def launch(program: Path, *flags: str) -> Iterator[tuple[int, dict[str, int]]]:
-    """Gives the process id, and the port of each protocol."""
-    with tempfile.TemporaryDirectory() as directory:
-        command = [str(program), "serve", "--data-dir", directory, "--mysql-port", "0", "--http-port", "0"]
-        command += ["--flight-port", "0", "--redis-port", "0", "--rpc-port", "0", *flags]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                yield process.pid, read_ports(process)
-            finally:
-                process.kill()
+    with tempfile.TemporaryDirectory() as directory, launch_in(directory, program, *flags) as started:
+        yield started
 
 
 @contextmanager

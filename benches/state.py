@@ -3,7 +3,6 @@
 Needs `valkey-server` and `valkey-benchmark` on the PATH.
 """
 
-import argparse
 import math
 import multiprocessing
 import os
@@ -19,9 +18,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import redis
-
-from cluster import PROGRAM, Row, verdict
-from main import CHECKOUT, machine
+from harness import PROGRAM, Row, begin, options, print_table, verdict
 from nodes import HOST, Node, cluster, wait_until
 
 SCRIPT = """local key = KEYS[1]
@@ -207,19 +204,12 @@ PARTS = {"rates": rates, "topics": topics, "ramp": ramp}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="benches/run state", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="default: all")
-    parser.add_argument("--no-build", action="store_true", help="use the release program that is already built")
-    arguments = parser.parse_args()
-    if not arguments.no_build:
-        subprocess.run(["cargo", "build", "--release", "--locked", "--bin", "hearth"], cwd=CHECKOUT, check=True)
+    arguments = options(__doc__, parts=PARTS).parse_args()
     _, files_max = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * READERS, files_max), files_max))
     version = subprocess.check_output(["valkey-server", "--version"], text=True).split()[2].removeprefix("v=")
-    print(f"{machine()}, Valkey {version}.", "", "| Measure | Result | Target |", "|---|---|---|", sep="\n")
-    for part in arguments.parts:
-        for row in PARTS[part]():
-            print(f"| {' | '.join(row)} |", flush=True)
+    begin(f"Valkey {version}")
+    print_table(row for part in arguments.parts for row in PARTS[part]())
 
 
 if __name__ == "__main__":

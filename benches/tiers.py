@@ -1,6 +1,5 @@
 """Measures warm and cold rows beside hot ones, and prints a Markdown table. It needs SeaweedFS's `weed` on the PATH."""
 
-import argparse
 import re
 import shutil
 import statistics
@@ -13,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import datasets
-from cluster import PROGRAM, Row, verdict
 from far_store import Proxy, far_store
-from loading import CREATE, lineitem, seconds
-from main import CHECKOUT, machine
+from harness import PROGRAM, Row, begin, options, print_table, seconds, verdict
+from loading import CREATE, lineitem
 from nodes import Node, wait_until
 from sql_side import Server
 
@@ -165,16 +163,9 @@ def events(program: Path) -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (tpch, sift, events)}
-    parser = argparse.ArgumentParser(prog="benches/run tiers", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts), help="default: all")
-    parser.add_argument("--program", type=Path, help="measure this program, and build none")
-    arguments = parser.parse_args()
-    if not arguments.program:
-        subprocess.run(["cargo", "build", "--release", "--locked", "--bin", "hearth"], cwd=CHECKOUT, check=True)
-    print(machine(), "", "| Measure | Result | Target |", "|---|---|---|", sep="\n")
-    for part in arguments.parts:
-        for row in parts[part](arguments.program or PROGRAM):
-            print(f"| {' | '.join(row)} |", flush=True)
+    arguments = options(__doc__, parts=parts).parse_args()
+    begin()
+    print_table(row for part in arguments.parts for row in parts[part](PROGRAM))
 
 
 if __name__ == "__main__":

@@ -1,60 +1,100 @@
-"""TPC-H's tables, and the eight of its queries that scan, join and group the most."""
+"""Measures TPC-H beside DuckDB on its own storage, and checks every answer against it."""
 
+import math
+import os
+import statistics
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import datasets
+import duckdb
+from harness import PROGRAM, begin, options, print_table, seconds, verdict
+from sql_side import launch
+from tpch_queries import QUERIES
+from wire import connect
 
 TABLES = ["customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier"]
-REVENUE = "sum(l_extendedprice * (1 - l_discount))"
-QUERIES = {
-    1: f"""SELECT l_returnflag, l_linestatus, sum(l_quantity), sum(l_extendedprice), {REVENUE},
-            sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)), avg(l_quantity), avg(l_extendedprice),
-            avg(l_discount), count(*)
-        FROM lineitem WHERE l_shipdate <= DATE '1998-09-02' GROUP BY 1, 2 ORDER BY 1, 2""",
-    3: f"""SELECT l_orderkey, {REVENUE} AS revenue, o_orderdate, o_shippriority FROM customer, orders, lineitem
-        WHERE c_mktsegment = 'BUILDING' AND c_custkey = o_custkey AND l_orderkey = o_orderkey
-            AND o_orderdate < DATE '1995-03-15' AND l_shipdate > DATE '1995-03-15'
-        GROUP BY 1, 3, 4 ORDER BY revenue DESC, o_orderdate, 1 LIMIT 10""",
-    5: f"""SELECT n_name, {REVENUE} AS revenue FROM customer, orders, lineitem, supplier, nation, region
-        WHERE c_custkey = o_custkey AND l_orderkey = o_orderkey AND l_suppkey = s_suppkey AND c_nationkey = s_nationkey
-            AND s_nationkey = n_nationkey AND n_regionkey = r_regionkey AND r_name = 'ASIA'
-            AND o_orderdate >= DATE '1994-01-01' AND o_orderdate < DATE '1995-01-01'
-        GROUP BY 1 ORDER BY revenue DESC""",
-    6: """SELECT sum(l_extendedprice * l_discount) FROM lineitem
-        WHERE l_shipdate >= DATE '1994-01-01' AND l_shipdate < DATE '1995-01-01'
-            AND l_discount BETWEEN 0.05 AND 0.07 AND l_quantity < 24""",
-    9: """SELECT n_name, year(o_orderdate), sum(l_extendedprice * (1 - l_discount) - ps_supplycost * l_quantity)
-        FROM part, supplier, lineitem, partsupp, orders, nation
-        WHERE s_suppkey = l_suppkey AND ps_suppkey = l_suppkey AND ps_partkey = l_partkey AND p_partkey = l_partkey
-            AND o_orderkey = l_orderkey AND s_nationkey = n_nationkey AND p_name LIKE '%green%'
-        GROUP BY 1, 2 ORDER BY 1, 2 DESC""",
-    13: """SELECT c_count, count(*) AS custdist FROM (
-            SELECT count(o_orderkey) AS c_count
-            FROM customer LEFT JOIN orders ON c_custkey = o_custkey AND o_comment NOT LIKE '%special%requests%'
-            GROUP BY c_custkey) c_orders
-        GROUP BY 1 ORDER BY custdist DESC, c_count DESC""",
-    18: """SELECT c_name, c_custkey, o_orderkey, o_orderdate, o_totalprice, sum(l_quantity)
-        FROM customer, orders, lineitem
-        WHERE o_orderkey IN (SELECT l_orderkey FROM lineitem GROUP BY 1 HAVING sum(l_quantity) > 300)
-            AND c_custkey = o_custkey AND o_orderkey = l_orderkey
-        GROUP BY 1, 2, 3, 4, 5 ORDER BY o_totalprice DESC, o_orderdate, 3 LIMIT 100""",
-    21: """SELECT s_name, count(*) AS numwait FROM supplier, lineitem l1, orders, nation
-        WHERE s_suppkey = l1.l_suppkey AND o_orderkey = l1.l_orderkey AND o_orderstatus = 'F'
-            AND l1.l_receiptdate > l1.l_commitdate AND s_nationkey = n_nationkey AND n_name = 'SAUDI ARABIA'
-            AND EXISTS (SELECT * FROM lineitem l2 WHERE l2.l_orderkey = l1.l_orderkey AND l2.l_suppkey <> l1.l_suppkey)
-            AND NOT EXISTS (SELECT * FROM lineitem l3 WHERE l3.l_orderkey = l1.l_orderkey
-                AND l3.l_suppkey <> l1.l_suppkey AND l3.l_receiptdate > l3.l_commitdate)
-        GROUP BY 1 ORDER BY numwait DESC, s_name LIMIT 100""",
-}
+PASSES = 5
+
+Rows = Sequence[Sequence[Any]]
 
 
-def load(program: Path, http_port: int, scale: float) -> None:
-    folder = datasets.ROOT / f"tpch-{scale:g}"
-    if missing := [table for table in TABLES if not (folder / f"{table}.parquet").exists()]:
+def parquet(table: str, scale: float) -> Path:
+    path = datasets.ROOT / f"tpch-{scale:g}" / f"{table}.parquet"
+    if not path.exists():
         generator = Path(sys.executable).with_name("tpchgen-cli")
-        subprocess.run([generator, "parquet", f"-s{scale}", f"--tables={','.join(missing)}", f"-o{folder}"], check=True)
+        subprocess.run([generator, "parquet", f"-s{scale}", f"--tables={table}", f"-o{path.parent}"], check=True)
+    return path
+
+
+def load(http_port: int, scale: float) -> None:
     for table in TABLES:
-        command = [program, "load", "--port", http_port, "--create", table, folder / f"{table}.parquet"]
+        command = [PROGRAM, "load", "--port", http_port, "--create", table, parquet(table, scale)]
         subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+
+
+def is_same(ours: object, theirs: object) -> bool:
+    """A quotient is a rounded decimal here, as in MySQL, and a double there."""
+    if isinstance(ours, Decimal) and isinstance(theirs, float):
+        return math.isclose(ours, theirs, rel_tol=1e-12, abs_tol=10.0 ** int(ours.as_tuple().exponent))
+    return ours == theirs
+
+
+def check(number: int, ours: Rows, theirs: Rows) -> None:
+    cells = (pair for rows in zip(ours, theirs, strict=True) for pair in zip(*rows, strict=True))
+    if not ours or not all(is_same(*pair) for pair in cells):
+        raise AssertionError(f"Q{number} gives {ours[:3]}, and DuckDB {theirs[:3]}")
+
+
+def times(numbers: list[int], scale: float) -> Iterator[list[float]]:
+    """For each query, Hearth's and DuckDB's."""
+
+    def ours(sql: str) -> Rows:
+        cursor.execute(sql)
+        return cursor.fetchall()
+
+    def theirs(sql: str) -> Rows:
+        return list(peer.execute(sql).fetchall())
+
+    with launch(PROGRAM) as (_, ports), tempfile.TemporaryDirectory() as scratch:
+        load(ports["http"], scale)
+        cursor = connect(ports["mysql"]).cursor()
+        with duckdb.connect(f"{scratch}/tpch.duckdb", config={"threads": os.cpu_count() or 1}) as peer:
+            for table in TABLES:
+                ours(f"ADMIN COMPACT TABLE {table}")
+                peer.execute(f"CREATE TABLE {table} AS FROM read_parquet(?)", [str(parquet(table, scale))])
+            peer.execute("CHECKPOINT")
+            for number in numbers:
+                sql = QUERIES[number]
+                check(number, ours(sql), theirs(sql))
+                rounds = [[seconds(partial(run, sql)) for run in (ours, theirs)] for _ in range(PASSES)]
+                yield [statistics.median(side) for side in zip(*rounds, strict=True)]
+
+
+def rows(numbers: list[int], scale: float) -> Iterator[tuple[str, ...]]:
+    every = []
+    for number, (ours, theirs) in zip(numbers, times(numbers, scale), strict=True):
+        every.append((ours, theirs))
+        yield f"Q{number}", f"{ours * 1e3:.0f}", f"{theirs * 1e3:.0f}", f"{ours / theirs:.2f}x"
+    ours, theirs = map(sum, zip(*every, strict=True))
+    target = verdict("1.5x at most", ours <= 1.5 * theirs)
+    yield "All", f"{ours * 1e3:,.0f}", f"{theirs * 1e3:,.0f}", f"{ours / theirs:.2f}x; {target}"
+    yield "Geometric mean", "", "", f"{statistics.geometric_mean(ours / theirs for ours, theirs in every):.2f}x"
+
+
+def main() -> None:
+    parser = options(__doc__, queries=[str(number) for number in QUERIES])
+    parser.add_argument("--scale", type=float, default=1, help="the scale factor")
+    arguments = parser.parse_args()
+    begin(f"DuckDB {duckdb.__version__}")
+    print_table(rows(list(map(int, arguments.queries)), arguments.scale), "Query", "Hearth, ms", "DuckDB, ms", "Ratio")
+
+
+if __name__ == "__main__":
+    main()

@@ -4,7 +4,6 @@ import socket
 import struct
 
 import pymysql
-
 from nodes import HOST
 
 COM_QUERY, COM_STMT_PREPARE, COM_STMT_EXECUTE = b"\x03", b"\x16", b"\x17"

@@ -1,11 +1,12 @@
-//! The in-process side of `benches/run`: builds an L2 index, then times searches on request.
+//! The in-process side of `benches/run index`: builds an L2 index, then times searches on request.
 //!
 //! Usage: `measure BASE QUERIES DIM NLIST`. The files hold raw `f32` rows, and `RAYON_NUM_THREADS` sets the threads
 //! of the build. It prints a line of JSON about the build. Then, for each probe width read from standard input, it
 //! searches for every query in turn, on one thread, and prints the time and the rows found. With `batch` after the
-//! width, it searches for them all together.
+//! width, it searches for them all together. For `memory` it prints how fast one thread reads the vectors.
 
 use std::error::Error;
+use std::hint::black_box;
 use std::time::Instant;
 
 use hearth_index::*;
@@ -65,10 +66,20 @@ fn time_searches(part: Part, queries: &Vectors, nprobe: usize, together: bool) -
         false => queries.iter().map(|query| search(&[part], query)).collect::<Result<_, _>>()?,
     };
     let seconds = start.elapsed().as_secs_f64();
-    let rescored: u64 = found.iter().map(|found| found.rows_rescored).sum();
+    // Two bits for each dimension, and two words of factors.
+    let bytes = found.iter().map(|found| found.rows_scanned).sum::<u64>() * (part.centroids.dim() as u64 / 4 + 8);
     let ids: Vec<Vec<u32>> = found.iter().map(|found| found.hits.iter().map(|hit| hit.row).collect()).collect();
-    println!(r#"{{"seconds": {seconds}, "rescored": {rescored}, "ids": {ids:?}}}"#);
+    println!(r#"{{"seconds": {seconds}, "scanned_bytes": {bytes}, "ids": {ids:?}}}"#);
     Ok(())
+}
+
+fn time_memory(values: &[f32]) {
+    let pass = |_| {
+        let start = Instant::now();
+        black_box(black_box(values).iter().fold(0, |all, value| all ^ value.to_bits()));
+        size_of_val(values) as f64 / start.elapsed().as_secs_f64()
+    };
+    println!(r#"{{"bytes_per_second": {}}}"#, (0..5).map(pass).fold(0.0, f64::max));
 }
 
 fn main() -> Result<(), Failure> {
@@ -79,16 +90,19 @@ fn main() -> Result<(), Failure> {
     let start = Instant::now();
     let (centroids, lists) = build(&base, nlist.parse()?);
     println!(
-        r#"{{"seconds": {}, "bytes": {}, "kernel": "{}", "default_nprobe": {}}}"#,
+        r#"{{"seconds": {}, "bytes": {}, "kernel": "{}"}}"#,
         start.elapsed().as_secs_f64(),
         centroids.memory_bytes() + lists.memory_bytes(),
         kernel_name(),
-        default_nprobe(centroids.nlist(), base.len() as u64, base.dim, K),
     );
     let part = Part { centroids: &centroids, lists: &lists, mask: None, vectors: &base };
     let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
     for line in std::io::stdin().lines() {
         let line = line?;
+        if line == "memory" {
+            time_memory(&base.values);
+            continue;
+        }
         let nprobe = line.trim_end_matches("batch").trim().parse()?;
         one_thread.install(|| time_searches(part, &queries, nprobe, line.ends_with("batch")))?;
     }

@@ -1,0 +1,36 @@
+"""Loads more generated vectors than memory holds, and finds the true neighbours of some on the way."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from datasets import Clusters, DataSet, Vectors
+from harness import seconds
+from timing import K
+
+CHUNK_ROWS = 1_000_000
+
+
+def clusters(dim: int) -> Clusters:
+    return Clusters(dim, latent=20, spread=1.0)
+
+
+def chunk(dim: int, number: int) -> Vectors:
+    return clusters(dim).draw(CHUNK_ROWS, number + 1)
+
+
+def fill(chunks: int, queries: Vectors, store: Callable[[Vectors, int], None]) -> tuple[DataSet, float]:
+    """`store` gets each chunk and the number of its first row. Also gives the seconds that it took in all."""
+    scores, ids, spent = np.full((len(queries), K), np.inf, np.float32), np.zeros((len(queries), K), np.int64), 0.0
+    for number in range(chunks):
+        vectors = chunk(queries.shape[1], number)
+        spent += seconds(partial(store, vectors, number * CHUNK_ROWS))
+        new = (-2 * queries) @ vectors.T
+        new += np.einsum("ij,ij->i", vectors, vectors)
+        for query, row in enumerate(new):
+            nearer = np.flatnonzero(row < scores[query, -1]) if number else np.argpartition(row, K)[:K]
+            both = np.concatenate([scores[query], row[nearer]])
+            best = np.argsort(both)[:K]
+            scores[query], ids[query] = both[best], np.concatenate([ids[query], nearer + number * CHUNK_ROWS])[best]
+    return DataSet("generated", Path(), queries[:0], queries, ids), spent

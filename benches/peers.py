@@ -1,0 +1,124 @@
+"""Measures searches through SQL beside pgvector and LanceDB: alone, from 16 clients, and with filters."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import charts
+import datasets
+import lancedb_side
+import numpy as np
+import pgvector_side
+import pyarrow as pa
+from datasets import NLISTS, REAL, DataSet, Ids
+from exchange import HearthClients, encoded, top_k
+from harness import PROGRAM, begin, lead, options, print_table
+from lancedb_side import Lance
+from pgvector_side import EF_MAX, Postgres, execution
+from sql_side import Connection, launch
+from timing import K, Pass, Search, Timing, curve, fastest, timed
+
+CLIENTS = 16
+QUERIES = 500
+FILTERED_QUERIES = 100
+PASSES = 5
+GROUPS = {"half": 2, "twentieth": 20, "thousandth": 1000}
+"""Columns of random numbers, with how many values each has."""
+
+Variants = dict[str, tuple[Callable[..., Pass], int]]
+
+
+class Engines:
+    """All three, with one data set."""
+
+    def __init__(self, data: DataSet, server: Connection, postgres: Postgres) -> None:
+        rng = np.random.default_rng(1)
+        self.groups = {name: rng.integers(count, size=len(data.base)) for name, count in GROUPS.items()}
+        self._nlist, self._postgres = NLISTS[data.name], postgres
+        postgres.load(data, self.groups)
+        self._lance = {kind: Lance(data, self.groups, kind) for kind in ("IVF_HNSW_SQ", "IVF_SQ")}
+        server.records(
+            f"CREATE TABLE t (id BIGINT, {''.join(f'{name} INT, ' for name in GROUPS)}embedding FLOAT ARRAY)"
+            ' DUPLICATE KEY(id) DISTRIBUTED BY HASH(id) BUCKETS 1 PROPERTIES("vector_index_type" = "IVF_FLAT",'
+            f' "vector_index_params" = "nlist={self._nlist}")'
+        )
+        rows = {"id": np.arange(len(data.base)), **self.groups, "embedding": datasets.as_column(data.base)}
+        server.send(pa.table(rows))
+        server.records("ADMIN COMPACT TABLE t")
+        server.records("BUILD VECTOR INDEX ON t")
+        self._hearth = HearthClients(server.port, CLIENTS)
+
+    def variants(self, data: DataSet, column: str | None, values: list[int | None]) -> dict[str, Variants]:
+        """Each query has its own value for the filter."""
+        filters = [column and f"{column} = {value}" for value in values]
+        wheres = [f"WHERE {it}" if it else "" for it in filters]
+        ours = encoded(top_k("t", query, where) for query, where in zip(data.queries, wheres, strict=True))
+        executions = [execution(query, value) for query, value in zip(data.queries, values, strict=True)]
+        postgres = partial(self._postgres.search, data.name, column, executions)
+        rows = len(data.base) / GROUPS[column] if column else len(data.base)
+        exact: Variants = {"B-tree": (lambda _: postgres(None), 1)} if rows < 10_000 else {}
+        return {
+            "Hearth": {"": (partial(self._hearth.run, ours), self._nlist)},
+            "pgvector": exact | ({"HNSW": (postgres, EF_MAX)} if rows > len(data.base) / 100 else {}),
+            "LanceDB": {kind: (partial(it.search, filters), it.widest) for kind, it in self._lance.items()},
+        }
+
+
+def among_groups(data: DataSet, group: Ids, values: list[int]) -> DataSet:
+    """With each query's true neighbours among the rows of its group."""
+    truth = np.empty((len(values), K), np.int64)
+    for value in set(values):
+        ids, queries = np.flatnonzero(group == value), np.equal(values, value)
+        truth[queries] = ids[datasets.nearest(data.base[ids], data.queries[queries], K)]
+    return replace(data, truth=truth)
+
+
+def cell(variant: str, timing: Timing) -> str:
+    return f"{timing.seconds_per_query * 1e6:,.0f} µs ({variant}{', ' * bool(variant)}{timing.recall:.3f})"
+
+
+def throughput(search: Callable[..., Pass], width: int, data: DataSet) -> float:
+    return len(data.queries) / statistics.median(search(width, CLIENTS).seconds for _ in range(PASSES))
+
+
+def rows_of(whole: DataSet, engines: Engines, curves: dict[str, charts.Curves]) -> Iterator[tuple[str, ...]]:
+    def race(data: DataSet, variants: dict[str, Variants]) -> tuple[list[tuple[Search, int]], list[float], list[str]]:
+        best = [fastest(own, data) for own in variants.values()]
+        runs = [(search, width) for _, search, width in best]
+        timings = timed(runs, data, PASSES)
+        cells = [cell(variant, timing) for (variant, *_), timing in zip(best, timings, strict=True)]
+        return runs, [timing.seconds_per_query for timing in timings], cells
+
+    data = whole.first(QUERIES)
+    variants = engines.variants(data, None, [None] * QUERIES)
+    runs, (ours, postgres, lance), cells = race(data, variants)
+    yield f"`{data.name}`", "One client", *cells, f"{lead(ours, postgres, 2)}; {lead(ours, lance, 5)}"
+    rates = [throughput(search, width, data) for search, width in runs]
+    leads = f"{lead(1 / rates[0], 1 / rates[1], 2)}; {lead(1 / rates[0], 1 / rates[2], 5)}"
+    yield "", f"{CLIENTS} clients", *(f"{rate:,.0f} a second" for rate in rates), leads
+    curves[data.name] = {name: curve(*run, data, EF_MAX) for name, run in zip(variants, runs, strict=True)}
+    for column, count in GROUPS.items():
+        values = np.random.default_rng(2).integers(count, size=FILTERED_QUERIES).tolist()
+        data = among_groups(whole.first(FILTERED_QUERIES), engines.groups[column], values)
+        _, (ours, *theirs), cells = race(data, engines.variants(data, column, values))
+        yield "", f"A filter that keeps {100 / count:g}%", *cells, lead(ours, min(theirs), 2)
+
+
+def main() -> None:
+    names = options(__doc__, sets=REAL).parse_args().sets
+    curves: dict[str, charts.Curves] = {}
+
+    def rows(data: DataSet) -> Iterator[tuple[str, ...]]:
+        with launch(PROGRAM) as (pid, ports):
+            yield from rows_of(data, Engines(data, Connection(pid, ports["mysql"], ports["http"]), postgres), curves)
+
+    with pgvector_side.serve(CLIENTS) as postgres:
+        begin(postgres.version, f"LanceDB {lancedb_side.VERSION}")
+        header = ["Set", "Measure", "Hearth (recall)", "pgvector", "LanceDB", "Hearth's lead"]
+        print_table((row for name in names for row in rows(datasets.load(name))), *header)
+    charts.draw("peers", curves)
+
+
+if __name__ == "__main__":
+    main()
