@@ -1,4 +1,6 @@
-//! The sessions of this frontend, for SHOW PROCESSLIST and KILL. A statement is stopped by dropping its work.
+//! The sessions of this frontend, for SHOW PROCESSLIST and KILL.
+
+mod running;
 
 use std::{
     collections::BTreeMap,
@@ -11,18 +13,16 @@ use std::{
 };
 
 use arrow::array::RecordBatch;
-use futures::{StreamExt, stream};
 use hearth_query::text::{excerpt, redact};
-use hearth_types::{Code, Error, ErrorKind, NodeId, Result};
+use hearth_types::{Code, Error, NodeId, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
-use tracing::{Instrument, Span};
 
+pub(crate) use self::running::interruption;
 use crate::{
-    Outcome,
     node::Node,
-    observe::{Ended, Filters, History, Kind, QueryId},
+    observe::{Filters, History, QueryId},
 };
 
 const SHOWN_CHARS_MAX: usize = 1_024;
@@ -31,7 +31,6 @@ const COUNTER_BITS: u32 = 20;
 const TAGS: u64 = 1 << (31 - COUNTER_BITS);
 /// Each blocks a thread, and the runtime would stop if it had none to spare.
 pub(crate) const GATHERERS_MAX: usize = 64;
-const INTERRUPTED: &str = "Query execution was interrupted";
 const NOT_OWNER: Code = Code(1095);
 
 type Registry = Mutex<BTreeMap<u32, Weak<Process>>>;
@@ -80,34 +79,9 @@ pub(crate) struct Process {
     registry: Arc<Registry>,
 }
 
-/// A statement, from its start until its last row is read. It is recorded when this is dropped.
-pub(crate) struct Running {
-    process: Arc<Process>,
-    kills: watch::Receiver<bool>,
-    deadline: Option<Instant>,
-    /// Where it is recorded, if anywhere.
-    node: Weak<Node>,
-    /// All of it, if it may filter on something.
-    whole_sql: Option<String>,
-    id: QueryId,
-    sql: Arc<str>,
-    database: Option<String>,
-    started: Instant,
-    /// Gives the id to whatever is logged meanwhile.
-    span: Span,
-    kind: Kind,
-    rows: Option<u64>,
-    /// `None` while there is more to do.
-    outcome: Option<Result<()>>,
-}
-
 /// A statement as others may see it.
 pub(crate) fn shown(sql: &str) -> String {
     redact(&excerpt(sql, SHOWN_CHARS_MAX)).into_owned()
-}
-
-pub(crate) fn interruption() -> Error {
-    Error::coded(Code::INTERRUPTED, INTERRUPTED)
 }
 
 fn tag(frontend: NodeId) -> u32 {
@@ -189,32 +163,6 @@ impl Processes {
     pub fn count_statement(&self) {
         self.statements.fetch_add(1, Ordering::Relaxed);
     }
-
-    pub fn start(&self, process: &Arc<Process>, sql: &str, time_max: Option<Duration>) -> Running {
-        // Before it is listed, so that a KILL of what is listed is never missed.
-        let (kills, now) = (process.kills.subscribe(), Instant::now());
-        let whole_sql = Filters::may_have_any(sql).then(|| sql.to_owned());
-        let (id, sql) = (self.history.next_id(), Arc::<str>::from(shown(sql)));
-        let mut activity = process.activity.lock();
-        (activity.statement, activity.since) = (Some((id, sql.clone())), now);
-        activity.gathered.clear();
-        activity.kills = kills.clone();
-        Running {
-            process: process.clone(),
-            kills,
-            deadline: time_max.map(|time| now + time),
-            node: self.node.get().filter(|_| !process.is_assistant).cloned().unwrap_or_default(),
-            whole_sql,
-            id,
-            sql,
-            database: activity.database.clone(),
-            started: now,
-            span: if process.is_assistant { Span::none() } else { tracing::error_span!("statement", query_id = %id) },
-            kind: Kind::Read,
-            rows: None,
-            outcome: None,
-        }
-    }
 }
 
 impl Process {
@@ -275,93 +223,10 @@ impl Drop for Process {
     }
 }
 
-impl Running {
-    pub async fn finish<T>(&mut self, writes: bool, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let late = async {
-            match self.deadline {
-                Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
-                None => pending().await,
-            }
-        };
-        self.outcome = None;
-        if writes {
-            self.kind = Kind::Write;
-        }
-        let result = tokio::select! {
-            biased;
-            _ = self.kills.changed() => Err(match writes {
-                false => interruption(),
-                true => Error {
-                    kind: ErrorKind::OutcomeUnknown,
-                    code: Code::INTERRUPTED,
-                    message: format!("{INTERRUPTED}. It changed nothing, unless it had begun to commit"),
-                },
-            }),
-            () = late => Err(Error::coded(Code::TIMEOUT, format_args!("{INTERRUPTED}: max_execution_time has passed"))),
-            result = work.instrument(self.span.clone()) => result,
-        };
-        self.outcome = Some(result.as_ref().map(drop).map_err(Error::clone));
-        result
-    }
-
-    /// Goes on watching while the rows are read.
-    pub fn watch(mut self, outcome: Outcome) -> Outcome {
-        let (columns, batches) = match outcome {
-            Outcome::Rows { columns, batches } => (columns, batches),
-            Outcome::Done(done) => {
-                self.rows = Some(done.affected_rows);
-                return outcome;
-            }
-        };
-        if let Some((sql, node)) = self.whole_sql.take().zip(self.node.upgrade()) {
-            node.processes.filters.count(&sql, &node.machine.current(), self.database.as_deref(), 1);
-        }
-        (self.rows, self.outcome) = (Some(0), None);
-        let batches = stream::try_unfold(
-            (self, batches),
-            async |(mut running, mut batches): (Self, hearth_query::plan::Batches)| {
-                let next = running.finish(false, async { batches.next().await.transpose() }).await?;
-                Ok(next.map(|batch| {
-                    (running.rows, running.outcome) = (running.rows.map(|rows| rows + batch.num_rows() as u64), None);
-                    (batch, (running, batches))
-                }))
-            },
-        );
-        Outcome::Rows { columns, batches: batches.boxed() }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let process = &self.process;
-        if let Some(node) = self.node.upgrade() {
-            let abandoned = || Err(Error::coded(Code::INTERRUPTED, "The client left, or stopped reading"));
-            let (outcome, slow_after) = (self.outcome.take().unwrap_or_else(abandoned), node.globals.lock().slow_after);
-            let ended = Ended {
-                id: Some(self.id),
-                kind: self.kind,
-                connection_id: process.id,
-                user: &process.user,
-                database: self.database.as_deref(),
-                sql: &self.sql,
-                elapsed: self.started.elapsed(),
-                rows: self.rows,
-                error: outcome.as_ref().err(),
-            };
-            node.processes.history.record(ended, slow_after);
-        }
-        let mut activity = process.activity.lock();
-        // A Flight session may have begun another while this one's rows were unread.
-        if activity.statement.as_ref().is_some_and(|(id, _)| *id == self.id) {
-            (activity.statement, activity.since) = (None, Instant::now());
-            activity.gathered.clear();
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::observe::{Ended, Kind};
 
     #[test]
     fn a_user_sees_and_kills_only_their_own_sessions_and_slow_statements() {
