@@ -19,7 +19,8 @@ TIERS = ["hot", "warm", "cold"]
 
 SETUP = [
     "CREATE TABLE items (id BIGINT, n INT, dropped TEXT, v VECTOR(4)) UNIQUE KEY(id) PARTITION BY RANGE(id) ("
-    " PARTITION hot VALUES LESS THAN (5000), PARTITION warm VALUES LESS THAN (5500), PARTITION cold VALUES LESS THAN (6000))"
+    " PARTITION hot VALUES LESS THAN (5000), PARTITION warm VALUES LESS THAN (5500),"
+    " PARTITION cold VALUES LESS THAN (6000))"
     ' DISTRIBUTED BY HASH(id) BUCKETS 1 PROPERTIES("vector_index_type" = "IVF_FLAT", "change_retention" = "36500d")',
     f"INSERT INTO items SELECT value, value % 7, 'x', [{VECTOR}] FROM generate_series(0, 5999)",
     "BUILD VECTOR INDEX ON items",

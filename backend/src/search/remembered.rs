@@ -2,7 +2,7 @@
 //! than the search among them. A segment never changes, and the rows that no longer count are taken out at each use.
 
 use std::{
-    hash::{BuildHasher, Hash, Hasher},
+    hash::{Hash, Hasher},
     sync::Arc,
 };
 
