@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use hearth_types::{Error, FileKind, FileName, JobId, NodeId, Result, TableId, TabletId};
+use hearth_types::{Error, FileKind, FileMeta, FileName, JobId, NodeId, Result, TableId, Tablet, TabletId};
 use serde::{Deserialize, Serialize};
 
 use crate::{Catalog, Role, Table};
@@ -30,6 +30,12 @@ impl Table {
 
     pub fn homes(&self, tablet: TabletId) -> &[NodeId] {
         self.homes.get(&tablet).map_or(&[], Vec::as_slice)
+    }
+
+    /// What a tablet has on backends' disks, its history included.
+    pub fn hot_files_of<'a>(&'a self, tablet: &'a Tablet) -> impl Iterator<Item = FileMeta> + 'a {
+        let segments = tablet.segments.iter().chain(self.history.get(&tablet.id).into_iter().flatten());
+        segments.flat_map(|segment| segment.hot_files()).map(|file| file.meta)
     }
 
     pub fn files(&self) -> impl Iterator<Item = FileName> {

@@ -129,3 +129,10 @@ def test_the_smallest_input_is_hashed_and_its_keys_thin_the_scans(sql):
     assert re.findall(r"table=joins\.(\w+)", plan(sql, text))[0] == "items"
     assert re.findall(r"join_keys=\[(\w+)", plan(sql, text)) == ["id", "near"]
     assert analyze(sql, text)["output_rows"] < 2000
+
+
+@pytest.mark.parametrize("sql", ["server"], indirect=True)
+def test_a_computed_key_is_not_joined_on_alone(sql):
+    tables = "others a JOIN facts b ON a.near = b.id AND a.n % 3 = b.n % 3 JOIN facts c ON b.name = c.name"
+    text = f"SELECT count(*) FROM {tables} AND b.n % 3 = c.n % 3 WHERE c.n < 60"
+    assert [len(keys.split("), (")) for keys in re.findall(r" on=\[(.*?)\]", plan(sql, text))] == [2, 2]

@@ -102,10 +102,13 @@ def test_age_can_count_from_the_end_of_a_partition(node):
 
 def test_a_cold_search_reads_little_and_keeps_only_footers(node):
     search = load_vectors(node, 60_000, dim=32)
+    # These vectors have no clusters, so the recall target would take a fifth of the lists.
+    node(narrow := "SET GLOBAL ivf_nprobe = 36")
     hot = node(search)
     assert "hot_bytes" in analyze(node, search)
     node(move("v", "cold"))
     node.restart()
+    node(narrow)
     stored, first = sum(path.stat().st_size for path in files(node.lake)), analyze(node, search)
     assert first["cold_bytes"] < stored / 8 and first["rows_unindexed"] == 0 and first["hot_requests"] == 1, (
         "the centroids"

@@ -70,9 +70,9 @@ fn nodes(page: &mut Page, node: &Node, catalog: &Catalog) {
     }
     let mut held: BTreeMap<NodeId, u64> = catalog.nodes(Role::Backend).map(|backend| (backend, 0)).collect();
     for table in catalog.tables.values() {
-        for file in table.segments().flat_map(|(_, segment)| segment.hot_files()) {
-            for holder in table.holders(file.meta.name) {
-                held.entry(*holder).and_modify(|bytes| *bytes += file.meta.bytes);
+        for file in table.tablets.values().flat_map(|tablet| table.hot_files_of(tablet)) {
+            for holder in table.holders(file.name) {
+                held.entry(*holder).and_modify(|bytes| *bytes += file.bytes);
             }
         }
     }

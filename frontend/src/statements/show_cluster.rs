@@ -108,11 +108,8 @@ impl Run {
             let (seen, mut tablets, mut bytes) = (Seen(self.node.network.peer(node)), 0, 0);
             for table in catalog.tables.values() {
                 for tablet in table.tablets.values() {
-                    let files = tablet.segments.iter().flat_map(|segment| segment.hot_files());
-                    let held: u64 = files
-                        .filter(|file| table.holders(file.meta.name).contains(&node))
-                        .map(|file| file.meta.bytes)
-                        .sum();
+                    let held = table.hot_files_of(tablet).filter(|file| table.holders(file.name).contains(&node));
+                    let held: u64 = held.map(|file| file.bytes).sum();
                     tablets += u64::from(held > 0 || table.homes(tablet.id).contains(&node));
                     bytes += held;
                 }
@@ -155,7 +152,7 @@ impl Run {
         let catalog = self.node.snapshot().await?;
         let (stored, health) = (self.table(&catalog, name)?, Health::audit(&self.node, &catalog).await);
         let row = |partition: &str, bucket: u64, tablet: &Tablet, node: NodeId| {
-            let files = || tablet.segments.iter().flat_map(|segment| segment.hot_files()).map(|file| file.meta);
+            let files = || stored.hot_files_of(tablet);
             let held = || files().filter(|file| stored.holders(file.name).contains(&node));
             let state = match () {
                 () if !health.alive.contains(&node) => "DEAD",
@@ -180,8 +177,7 @@ impl Run {
         let mut rows = Vec::new();
         for partition in &stored.def.partitions {
             for (bucket, tablet) in (0..).zip(stored.tablets_of(partition)) {
-                let files = tablet.segments.iter().flat_map(|segment| segment.hot_files());
-                let holders = files.flat_map(|file| stored.holders(file.meta.name));
+                let holders = stored.hot_files_of(tablet).flat_map(|file| stored.holders(file.name));
                 let nodes: BTreeSet<_> = holders.chain(stored.homes(tablet.id)).collect();
                 rows.extend(nodes.into_iter().map(|&node| row(&partition.name, bucket, tablet, node)));
             }

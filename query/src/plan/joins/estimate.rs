@@ -18,6 +18,8 @@ use super::{
 
 /// Of the rows, for a condition that cannot be sampled.
 pub(super) const CONDITION_SHARE: f64 = 0.25;
+/// A key such as `n % 3` is taken to have few values. Joining on it too late costs little, and too early costs n² rows.
+const COMPUTED_KEY_VALUES: f64 = 4.0;
 
 pub(super) struct Sized {
     pub plan: LogicalPlan,
@@ -50,11 +52,14 @@ impl Estimator {
         Self { samples, build_rows_max: 0.0 }
     }
 
+    fn sampled(&self, key: &Expr, input: &Sized) -> Option<Domain> {
+        let (read, column) = stored(key, &input.plan)?;
+        Some(Domain { values: self.samples.distinct(read, column)?, rows: read.table.rows() as f64 })
+    }
+
+    /// Of a join's key.
     pub fn domain(&self, key: &Expr, input: &Sized) -> Domain {
-        let sampled = stored(key, &input.plan).and_then(|(read, column)| {
-            Some(Domain { values: self.samples.distinct(read, column)?, rows: read.table.rows() as f64 })
-        });
-        sampled.unwrap_or(Domain { values: input.rows, rows: input.rows })
+        self.sampled(key, input).unwrap_or(Domain { values: input.rows.min(COMPUTED_KEY_VALUES), rows: input.rows })
     }
 
     /// `None` if the size of some step is unknown.
@@ -71,7 +76,8 @@ impl Estimator {
             LogicalPlan::EmptyRelation(_) => 1.0,
             LogicalPlan::Filter(_) => total * CONDITION_SHARE,
             LogicalPlan::Aggregate(step) => {
-                total.min(step.group_expr.iter().map(|key| self.domain(key, &inputs[0]).values).product())
+                let values = |key| self.sampled(key, &inputs[0]).map_or(total, |domain| domain.values);
+                total.min(step.group_expr.iter().map(values).product())
             }
             LogicalPlan::Sort(_) | LogicalPlan::Limit(_) => {
                 plan.fetch().ok().flatten().map_or(total, |rows| total.min(rows as f64))
