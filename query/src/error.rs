@@ -72,7 +72,8 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
             other => Error::coded(Code::DUPLICATE_COLUMN, other),
         },
         DataFusionError::NotImplemented(what)
-            if what.starts_with("Physical plan does not support") && what.contains("<subquery>") =>
+            if what.starts_with("Physical plan does not support")
+                && (what.contains("<subquery>") || what.contains("OuterReferenceColumn")) =>
         {
             Error::unsupported("A subquery that refers to the outer row other than by an equality")
         }

@@ -1,10 +1,14 @@
 //! Settles what depends on where a vector comes from: the metric of `vector_distance`, and the place of NULLs in an
 //! ordering by distance. Both hold whether or not an index is used in the end.
 
+use std::{collections::HashSet, ptr, slice};
+
 use datafusion::{
     common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion},
     error::Result,
-    logical_expr::{Expr, LogicalPlan, expr::ScalarFunction},
+    logical_expr::{
+        Aggregate, Expr, LogicalPlan, SortExpr, Window, expr::ScalarFunction, expr_rewriter::NamePreserver,
+    },
 };
 use hearth_types::{Error, Metric};
 
@@ -16,18 +20,41 @@ use crate::{
 
 pub(super) fn settle(plan: LogicalPlan, states_nulls_first: bool) -> Result<LogicalPlan> {
     let settled = plan.transform_up_with_subqueries(|mut plan| {
-        if let LogicalPlan::Sort(sort) = &mut plan
-            && !states_nulls_first
-        {
-            for key in &mut sort.expr {
-                key.nulls_first &= !is_distance(Origin::of(&key.expr, vec![&sort.input]));
-            }
+        if !states_nulls_first {
+            plan = with_nulls_last(plan)?;
         }
         if !has_distance(&plan)? {
             return Ok(Transformed::yes(plan));
         }
         let inputs: Vec<_> = plan.inputs().into_iter().cloned().collect();
         plan.map_expressions(|expr| expr.transform_up(|expr| with_metric(expr, &inputs)))
+    });
+    settled.data()
+}
+
+/// In ORDER BY, in a window, and within an aggregate.
+fn with_nulls_last(mut plan: LogicalPlan) -> Result<LogicalPlan> {
+    let settle = |keys: &mut [SortExpr], input: &LogicalPlan| {
+        keys.iter_mut().for_each(|key| key.nulls_first = key.nulls_first && !is_distance(&key.expr, input));
+    };
+    let input = match &mut plan {
+        LogicalPlan::Sort(sort) => {
+            settle(&mut sort.expr, &sort.input);
+            return Ok(plan);
+        }
+        LogicalPlan::Window(Window { input, .. }) | LogicalPlan::Aggregate(Aggregate { input, .. }) => input.clone(),
+        _ => return Ok(plan),
+    };
+    // A call's name has its ordering in it, and the steps above refer to that name.
+    let names = NamePreserver::new(&plan);
+    let settled = plan.map_expressions(|mut expr| {
+        let name = names.save(&expr);
+        match &mut expr {
+            Expr::WindowFunction(call) => settle(&mut call.params.order_by, &input),
+            Expr::AggregateFunction(call) => settle(&mut call.params.order_by, &input),
+            _ => return Ok(Transformed::no(expr)),
+        }
+        Ok(Transformed::yes(name.restore(expr)))
     });
     settled.data()
 }
@@ -41,18 +68,22 @@ fn has_distance(plan: &LogicalPlan) -> Result<bool> {
     Ok(plan.apply_expressions(|expr| stop_if(calls_distance(expr)))? == TreeNodeRecursion::Stop)
 }
 
-/// A distance, or one that has been rounded, cast or aggregated.
-fn is_distance(origin: Origin) -> bool {
-    let Origin::Computed(expr, inputs) = origin else { return false };
-    let inner = match expr {
-        Expr::Cast(cast) => Some(cast.expr.as_ref()),
-        Expr::ScalarFunction(call) if ["round", "cast_double", "cast_decimal"].contains(&call.name()) => {
-            call.args.first()
-        }
-        Expr::AggregateFunction(call) => call.params.args.first(),
-        _ => None,
-    };
-    Distance::called_by(expr).is_some() || inner.is_some_and(|inner| is_distance(Origin::of(inner, inputs)))
+/// A distance, or what functions and arithmetic have made of one.
+fn is_distance(key: &Expr, input: &LogicalPlan) -> bool {
+    let (mut open, mut seen) = (vec![Origin::of(key, vec![input])], HashSet::new());
+    while let Some(origin) = open.pop() {
+        let Origin::Computed(expr, inputs) = origin else { continue };
+        let operands = match expr {
+            _ if Distance::called_by(expr).is_some() => return true,
+            _ if !seen.insert(ptr::from_ref(expr)) => continue,
+            Expr::Cast(cast) => slice::from_ref(cast.expr.as_ref()),
+            Expr::ScalarFunction(call) => &call.args,
+            Expr::AggregateFunction(call) => &call.params.args,
+            _ => continue,
+        };
+        open.extend(operands.iter().map(|operand| Origin::of(operand, inputs.clone())));
+    }
+    false
 }
 
 fn with_metric(expr: Expr, inputs: &[LogicalPlan]) -> Result<Transformed<Expr>> {

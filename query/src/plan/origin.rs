@@ -41,10 +41,13 @@ impl<'a> Origin<'a> {
             }
             LogicalPlan::Projection(projection) => Self::of(&projection.expr[position], plan.inputs()),
             LogicalPlan::Aggregate(aggregate) => {
-                let exprs: Vec<_> = aggregate.group_expr.iter().chain(&aggregate.aggr_expr).collect();
-                // Grouping sets add columns of their own.
-                let lines_up = exprs.len() == plan.schema().fields().len();
-                if lines_up { Self::of(exprs[position], plan.inputs()) } else { Self::Unknown }
+                let first_call = plan.schema().fields().len() - aggregate.aggr_expr.len();
+                // Grouping sets add columns of their own before the calls.
+                let expr = match position.checked_sub(first_call) {
+                    Some(call) => Some(&aggregate.aggr_expr[call]),
+                    None => aggregate.group_expr.get(position).filter(|_| aggregate.group_expr.len() == first_call),
+                };
+                expr.map_or(Self::Unknown, |expr| Self::of(expr, plan.inputs()))
             }
             LogicalPlan::SubqueryAlias(_)
             | LogicalPlan::Filter(_)

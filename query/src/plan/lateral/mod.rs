@@ -1,4 +1,4 @@
-//! LATERAL subqueries with a LIMIT, which DataFusion cannot run.
+//! LATERAL subqueries that DataFusion cannot run: those with a LIMIT, and those that select or order by the outer row.
 //!
 //! One that orders a table by its distance from a vector of the outer row becomes a [`node::NearestJoin`], which
 //! searches for many outer rows at once. Any other becomes a join, whose matches are numbered for each outer row.
@@ -37,7 +37,7 @@ pub(super) fn rewrite(
 ) -> Result<LogicalPlan> {
     let mut number = 0;
     let rewritten = plan.transform_up_with_subqueries(|plan| match &plan {
-        LogicalPlan::Join(join) if is_lateral(&join.right) && has_correlated_limit(&join.right)? => {
+        LogicalPlan::Join(join) if is_lateral(&join.right) && is_ours(&join.right)? => {
             number += 1;
             Lateral { engine, scope, join, number }.plan(notes).map(Transformed::yes)
         }
@@ -54,12 +54,19 @@ fn is_lateral(plan: &LogicalPlan) -> bool {
     }
 }
 
-fn has_correlated_limit(plan: &LogicalPlan) -> Result<bool> {
-    plan.exists(|plan| Ok(matches!(plan, LogicalPlan::Limit(_)) && !plan.all_out_ref_exprs().is_empty()))
+fn is_ours(plan: &LogicalPlan) -> Result<bool> {
+    let is_outer = |expr: &Expr| expr.contains_outer();
+    plan.exists(|plan| {
+        Ok(match plan {
+            LogicalPlan::Limit(_) => !plan.all_out_ref_exprs().is_empty(),
+            LogicalPlan::Projection(_) | LogicalPlan::Sort(_) => plan.expressions().iter().any(is_outer),
+            _ => false,
+        })
+    })
 }
 
 fn unsupported<T>(what: &str) -> Result<T> {
-    Err(to_datafusion(Error::unsupported(format_args!("A LATERAL subquery with LIMIT {what}"))))
+    Err(to_datafusion(Error::unsupported(format_args!("A LATERAL subquery {what}"))))
 }
 
 fn named(name: &str) -> Expr {
@@ -131,9 +138,9 @@ impl Lateral<'_> {
 
     fn plan(&self, notes: &mut Vec<Warning>) -> Result<LogicalPlan> {
         let (join, mut flat) = (self.join, Flat::of(&self.join.right)?);
-        let Some(mut limit) = flat.limit.filter(|_| flat.base.all_out_ref_exprs().is_empty()) else {
+        if !flat.base.all_out_ref_exprs().is_empty() {
             return unsupported("that uses the outer row beneath a grouping, a window, a join's ON, or another LIMIT");
-        };
+        }
         let is_beyond = |expr: &Expr| {
             Ok(matches!(expr, Expr::OuterReferenceColumn(_, column) if !join.left.schema().has_column(column)))
         };
@@ -144,19 +151,23 @@ impl Lateral<'_> {
         let condition = conjunction(equalities.chain(join.filter.clone()));
         match join.join_type {
             JoinType::Inner => {}
-            JoinType::Left if limit.skip == 0 && condition.as_ref().is_none_or(|it| self.is_true(it)) => {}
+            JoinType::Left
+                if flat.limit.is_none_or(|limit| limit.skip == 0)
+                    && condition.as_ref().is_none_or(|it| self.is_true(it)) => {}
             JoinType::Left => return unsupported("in a LEFT JOIN with OFFSET, or ON anything but TRUE,"),
             _ => return unsupported("on the right of this kind of join"),
         }
-        if limit.fetch == 0 {
-            limit = Limit { skip: 0, fetch: 1 };
+        let mut limit = flat.limit;
+        if limit.is_some_and(|limit| limit.fetch == 0) {
+            limit = Some(Limit { skip: 0, fetch: 1 });
             flat.filters.push(lit(false));
         }
-        let Pairs { mut rows, outer_row, marker, are_final } = match self.searched(&mut flat, limit, notes)? {
+        let searched = limit.map(|limit| self.searched(&mut flat, limit, notes)).transpose()?;
+        let Pairs { mut rows, outer_row, marker, are_final } = match searched.flatten() {
             Some(pairs) => pairs,
             None => self.joined(&mut flat)?,
         };
-        if !are_final {
+        if let Some(limit) = limit.filter(|_| !are_final) {
             let place = self.name("place");
             let [skip, last] = [limit.skip, limit.skip.saturating_add(limit.fetch)].map(|place| lit(place as u64));
             let is_kept = named(&place).gt(skip).and(named(&place).lt_eq(last));

@@ -6,7 +6,7 @@ use datafusion::{
     common::ScalarValue,
     sql::sqlparser::ast::{
         Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident, ObjectName,
-        Value as Literal,
+        Value as Literal, WindowType,
     },
 };
 use hearth_types::{Code, Error, Result};
@@ -77,6 +77,16 @@ impl Rewriter<'_> {
     pub(super) fn before_arguments(&mut self, function: &mut Function) -> Result<()> {
         let name = function_name(function).unwrap_or_default();
         self.found.reads_session |= reads_clock(&name);
+        if let Some(WindowType::WindowSpec(window)) = &function.over {
+            self.found.note_order(&window.order_by);
+        }
+        if let FunctionArguments::List(list) = &function.args {
+            for clause in &list.clauses {
+                if let FunctionArgumentClause::OrderBy(keys) = clause {
+                    self.found.note_order(keys);
+                }
+            }
+        }
         // A distance function makes vectors of its arguments by itself.
         if Distance::named(&name).is_some() {
             for argument in arguments(function) {

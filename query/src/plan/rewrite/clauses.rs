@@ -3,8 +3,9 @@
 use std::{collections::HashSet, mem};
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, GroupByExpr, GroupByWithModifier, Ident, LimitClause, Offset, OffsetRows, OrderByKind, Query,
-    Select, SelectItem, SetExpr, SetOperator, SetQuantifier, TableAlias, TableFactor, TableWithJoins, Value,
+    BinaryOperator, Expr, GroupByExpr, GroupByWithModifier, Ident, LimitClause, NamedWindowExpr, Offset, OffsetRows,
+    OrderByKind, Query, Select, SelectItem, SetExpr, SetOperator, SetQuantifier, TableAlias, TableFactor,
+    TableWithJoins, Value,
 };
 use hearth_types::{Code, Error, Result};
 
@@ -141,7 +142,7 @@ impl Rewriter<'_> {
             self.column_aliases(Some(&mut cte.alias));
         }
         if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_mut().map(|order_by| &mut order_by.kind) {
-            self.found.states_nulls_first |= keys.iter().any(|key| key.options.nulls_first == Some(true));
+            self.found.note_order(keys);
             if let SetExpr::Select(select) = query.body.as_ref() {
                 keys.iter_mut().try_for_each(|key| refer_to_items(&mut key.expr, select))?;
             }
@@ -169,6 +170,11 @@ impl Rewriter<'_> {
     }
 
     pub(super) fn select(&mut self, select: &mut Select) -> Result<()> {
+        for window in &select.named_window {
+            if let NamedWindowExpr::WindowSpec(window) = &window.1 {
+                self.found.note_order(&window.order_by);
+            }
+        }
         self.having(select)?;
         self.rollup(select)?;
         self.select_items(&mut select.projection)?;

@@ -13,7 +13,9 @@ use std::ops::ControlFlow;
 
 use datafusion::{
     common::ScalarValue,
-    sql::sqlparser::ast::{Expr, Query, Select, SelectItem, SetExpr, Statement, TableFactor, VisitMut, VisitorMut},
+    sql::sqlparser::ast::{
+        Expr, OrderByExpr, Query, Select, SelectItem, SetExpr, Statement, TableFactor, VisitMut, VisitorMut,
+    },
 };
 use hearth_types::{Error, Result};
 
@@ -27,6 +29,12 @@ pub(super) struct Found {
     /// The plan depends on the session or on the time.
     pub reads_session: bool,
     pub states_nulls_first: bool,
+}
+
+impl Found {
+    fn note_order(&mut self, keys: &[OrderByExpr]) {
+        self.states_nulls_first |= keys.iter().any(|key| key.options.nulls_first == Some(true));
+    }
 }
 
 pub(super) fn rewrite(query: &mut Query, scope: &Scope, labels: &mut Labels) -> Result<(Found, Meaning)> {
