@@ -90,7 +90,10 @@ impl KeySet {
     pub fn test(&self, values: &ArrayRef) -> Option<BooleanBuffer> {
         let (values, last) = (numbers(values)?, self.words.len() as u64 - 1);
         let has = |bit: u64| self.words[(bit / 64).min(last) as usize] >> (bit % 64) & 1;
-        let word = |values: &[i64]| values.iter().rev().fold(0, |word, &value| word << 1 | has(self.place.of(value)));
+        // In ascending order, or the processor does not fetch ahead, and that takes most of the time.
+        let word = |values: &[i64]| {
+            values.iter().enumerate().fold(0, |word, (at, &value)| word | has(self.place.of(value)) << at)
+        };
         Some(BooleanBuffer::new(values.chunks(64).map(word).collect::<Vec<u64>>().into(), 0, values.len()))
     }
 }

@@ -167,11 +167,6 @@ impl Engine {
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         // Our scans take a join's keys in their own way.
         config.options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
-        for (key, value) in
-            std::env::var("HEARTH_DF").iter().flat_map(|it| it.split(',')).filter_map(|it| it.split_once('='))
-        {
-            config.options_mut().set(key, value).unwrap(); // TEMPORARY
-        }
         let mut state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(admission.runtime.clone())

@@ -1,25 +1,27 @@
 //! Applies a filter: first to page statistics or postings, then to the rows that may match.
 
+mod conjuncts;
+mod like;
+
 use std::{
     collections::HashSet,
     sync::{Arc, OnceLock},
 };
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, UInt32Array, UInt64Array},
+    array::{ArrayRef, BooleanArray, BooleanBufferBuilder, UInt64Array},
     buffer::BooleanBuffer,
-    compute::take,
     datatypes::{Schema, SchemaRef},
 };
 use datafusion::{
     common::{Column, ScalarValue, pruning::PruningStatistics},
     physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder},
 };
-use hearth_query::from_datafusion;
 use hearth_rpc::{Filter, ReadStats};
 use hearth_storage::segment::{ColumnStatistics, Zones};
 use hearth_types::{Result, TableDef};
 
+use self::conjuncts::Conjuncts;
 use crate::{
     ahead::Ahead,
     postings::Wanted,
@@ -31,8 +33,6 @@ use crate::{
 const POSTINGS_PAGES_MIN: usize = 8;
 /// Picking a row out to test it costs as much as testing this many where they lie.
 const ROWS_PER_PICK: usize = 32;
-/// The same, within a page that is at hand.
-const ROWS_PER_FILTERED: usize = 12;
 
 pub(crate) fn unset(rows: usize) -> BooleanBufferBuilder {
     let mut mask = BooleanBufferBuilder::new(rows);
@@ -52,6 +52,7 @@ pub(crate) struct RowFilter {
     table: Arc<TableDef>,
     pruning: OnceLock<Option<PruningPredicate>>,
     wanted: OnceLock<Vec<Wanted>>,
+    conjuncts: OnceLock<Conjuncts>,
     /// The filter's own, except that tombstones may have left any column NULL.
     schema: SchemaRef,
 }
@@ -65,6 +66,7 @@ impl RowFilter {
             table,
             pruning: OnceLock::new(),
             wanted: OnceLock::new(),
+            conjuncts: OnceLock::new(),
         }
     }
 
@@ -104,32 +106,12 @@ impl RowFilter {
         page: usize,
         among: Option<BooleanBuffer>,
     ) -> Result<BooleanBuffer> {
-        let rows = source.rows_of(page).len();
         let columns = self.filter.columns.iter().map(|&column| source.page(store, &self.table, column, page));
-        let Some(few) = among.as_ref().filter(|among| among.count_set_bits() * ROWS_PER_FILTERED < rows) else {
-            return self.test(columns.collect::<Result<_>>()?, rows, among);
-        };
-        let (few, mut mask) = (UInt32Array::from_iter_values(few.set_indices_u32()), unset(rows));
-        if !few.is_empty() {
-            let columns = columns.map(|column| Ok(take(&column?, &few, None)?)).collect::<Result<_>>()?;
-            self.test(columns, few.len(), None)?
-                .set_indices()
-                .for_each(|at| mask.set_bit(few.value(at) as usize, true));
-        }
-        Ok(mask.finish())
+        self.test(columns.collect::<Result<_>>()?, source.rows_of(page).len(), among)
     }
 
-    fn test(&self, columns: Vec<ArrayRef>, rows: usize, live: Option<BooleanBuffer>) -> Result<BooleanBuffer> {
-        let (input, predicate) = (batch(&self.schema, columns, rows)?, &self.filter.predicate);
-        let passed = match (predicate.evaluate(&input), &live) {
-            // A row that no longer counts must not fail the query.
-            (Err(_), Some(live)) => predicate.evaluate_selection(&input, &live.clone().into()),
-            (passed, _) => passed,
-        };
-        let passed = passed.and_then(|value| value.into_array(rows)).map_err(from_datafusion)?;
-        let Some(passed) = passed.as_boolean_opt() else { return Ok(BooleanBuffer::new_unset(rows)) };
-        let others = passed.nulls().map(|nulls| nulls.inner()).into_iter().chain(&live);
-        Ok(others.fold(passed.values().clone(), |mask, other| &mask & other))
+    fn test(&self, columns: Vec<ArrayRef>, rows: usize, among: Option<BooleanBuffer>) -> Result<BooleanBuffer> {
+        self.conjuncts.get_or_init(|| Conjuncts::of(&self.filter)).test(&batch(&self.schema, columns, rows)?, among)
     }
 
     /// The rows that count and pass, if postings show them to be few. Without `may_make`, only those at hand are used.
