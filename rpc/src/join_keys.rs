@@ -19,6 +19,7 @@ const DENSE_BITS_PER_KEY: u64 = 64;
 const DENSE_BITS_MIN: u64 = 1 << 23;
 /// Otherwise keys are hashed, and about one other value in this many passes.
 const HASHED_BITS_PER_KEY: u64 = 16;
+const ODD_MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// Its keys are set once the join has read them all. It does not travel to other nodes.
 #[derive(Clone, Debug)]
@@ -43,7 +44,11 @@ impl Place {
     fn of(self, key: i64) -> u64 {
         match self {
             Self::Above { least } => key.wrapping_sub(least) as u64,
-            Self::Hashed { shift } => (key as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> shift,
+            // With one round, evenly spaced values collide in step.
+            Self::Hashed { shift } => {
+                let mixed = (key as u64).wrapping_mul(ODD_MULTIPLIER);
+                (mixed ^ mixed >> 32).wrapping_mul(ODD_MULTIPLIER) >> shift
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Flight's calls, for one client.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc, time::Duration};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow_flight::{
@@ -15,7 +15,9 @@ use futures::{
 };
 use hearth_frontend::{Done, Outcome};
 use hearth_types::{Code, Error, Result, excerpt};
+use parking_lot::Mutex;
 use prost::Message;
+use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{
@@ -24,6 +26,9 @@ use super::{
     ingest::{self, Messages},
     metadata, params, results, status,
 };
+
+/// For the rest of an upload that has failed.
+const LINGER: Duration = Duration::from_secs(2);
 
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
 type Answer<T> = Result<Response<T>, Status>;
@@ -136,7 +141,7 @@ impl Service {
         Ok(Statement { params: (prepared.param_count > 0).then_some(file), prepared })
     }
 
-    async fn put(&self, mut messages: Streaming<FlightData>) -> Result<Vec<u8>> {
+    async fn put(&self, mut messages: impl Messages) -> Result<Vec<u8>> {
         let first =
             messages.try_next().await.map_err(|status| Error::coded(Code::PACKET_TOO_LARGE, status.message()))?;
         let first = first.filter(|first| first.flight_descriptor.is_some()).ok_or_else(|| {
@@ -200,7 +205,17 @@ impl FlightService for Service {
     }
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Answer<Self::DoPutStream> {
-        answer(self.put(request.into_inner()).await.map(|reply| one(PutResult { app_metadata: reply.into() })))
+        let shared = Arc::new(Mutex::new(request.into_inner().fuse()));
+        let messages = || {
+            let shared = shared.clone();
+            stream::poll_fn(move |context| shared.lock().poll_next_unpin(context))
+        };
+        let reply = self.put(messages()).await;
+        if reply.is_err() {
+            // ADBC reports only "EOF" if the answer comes while it is still sending.
+            _ = timeout(LINGER, messages().try_for_each(|_| ready(Ok(())))).await;
+        }
+        answer(reply.map(|reply| one(PutResult { app_metadata: reply.into() })))
     }
 
     async fn do_action(&self, request: Request<Action>) -> Answer<Self::DoActionStream> {
