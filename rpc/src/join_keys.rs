@@ -47,7 +47,7 @@ impl Place {
             // With one round, evenly spaced values collide in step.
             Self::Hashed { shift } => {
                 let mixed = (key as u64).wrapping_mul(ODD_MULTIPLIER);
-                (mixed ^ mixed >> 32).wrapping_mul(ODD_MULTIPLIER) >> shift
+                (mixed ^ (mixed >> 32)).wrapping_mul(ODD_MULTIPLIER) >> shift
             }
         }
     }
