@@ -15,7 +15,7 @@ from vectors import INDEXED, embedded, fill, literal
 WITH_FAISS = BINARY.with_name("hearth-faiss")
 ROWS, DIM = 6000, 24
 VECTORS, _ = embedded(ROWS + 50, DIM)
-BASE, ASKED, IDS = VECTORS[:ROWS], VECTORS[ROWS:], np.arange(ROWS) * 7 - 50
+BASE, ASKED, IDS = VECTORS[:ROWS], VECTORS[ROWS:], np.arange(ROWS) * 7 - 49
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def exported(featured, name, metric):
     sql(f"CREATE TABLE {name} (id BIGINT, v VECTOR({DIM})) UNIQUE KEY(id) PROPERTIES({properties})")
     fill(server, "default", name, id=IDS, v=BASE)
     sql(f"BUILD VECTOR INDEX ON {name}")
-    sql(f"DELETE FROM {name} WHERE id = -50")
+    sql(f"DELETE FROM {name} WHERE id = -49")
     sql(f"INSERT INTO {name} VALUES (1, NULL)")
     assert sql(f"EXPORT VECTOR INDEX ON {name} TO '{name}.faiss'")[0][0] == ROWS - 1
     return faiss.read_index(str(server.files_dir / f"{name}.faiss"))
@@ -124,6 +124,9 @@ def test_an_export_says_what_it_lacks(featured):
     sql("INSERT INTO named VALUES ('a', 5, [1, 2]), ('b', NULL, [3, 4])")
     refused(sql, export, "NULL")
     sql("DELETE FROM named WHERE n IS NULL")
+    sql("INSERT INTO named VALUES ('c', -1, [3, 4])")
+    refused(sql, export, "-1")
+    sql("DELETE FROM named WHERE n = -1")
     sql(export)
     assert rows(sql, "named.faiss") == {5: [1, 2]}
     refused(sql, export, "already exists")
