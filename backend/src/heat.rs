@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hearth_rpc::{Search, Searched};
+use hearth_rpc::Search;
 use hearth_storage::{disk::Disk, envelope};
 use hearth_types::{IndexId, Result, TabletId, codec};
 use parking_lot::Mutex;
@@ -24,7 +24,6 @@ type Key = (IndexId, TabletId);
 
 pub(crate) struct Heat {
     disk: Arc<dyn Disk>,
-    run: u64,
     counts: Mutex<HashMap<Key, u64>>,
     /// What the file names, and when the counts were last halved.
     saved: Mutex<(HashSet<Key>, Instant)>,
@@ -41,7 +40,7 @@ impl Heat {
         let read = || -> Result<Vec<(Key, u64)>> { codec::decode(envelope::unseal(MAGIC, &path, &disk.read(&path)?)?) };
         let counts = HashMap::from_iter(read().unwrap_or_default());
         let saved = Mutex::new((counts.keys().copied().collect(), Instant::now()));
-        Self { disk, run: rand::random(), counts: Mutex::new(counts), saved }
+        Self { disk, counts: Mutex::new(counts), saved }
     }
 
     pub fn count(&self, Search { read, ask }: &Search) {
@@ -55,7 +54,7 @@ impl Heat {
     }
 
     /// Blocks, to save them if they have changed.
-    pub fn most_searched(&self) -> Searched {
+    pub fn most_searched(&self) -> Vec<Key> {
         let (saved, halved) = &mut *self.saved.lock();
         let is_old = halved.elapsed() >= HALF_LIFE;
         if is_old {
@@ -74,6 +73,6 @@ impl Heat {
             };
             save().unwrap_or_else(|error| tracing::debug!("cannot save the counts of searches: {error}"));
         }
-        Searched { run: self.run, tablets: hot.into_iter().map(|(key, _)| key).collect() }
+        hot.into_iter().map(|(key, _)| key).collect()
     }
 }

@@ -143,7 +143,7 @@ impl Backend for LocalBackend {
 
     async fn most_searched(&self) -> Result<Searched> {
         let heat = self.heat.clone();
-        self.blocking(move |_| Ok(heat.most_searched())).await
+        self.blocking(move |store| Ok(Searched { tablets: heat.most_searched(), run: *store.lists_run.lock() })).await
     }
 
     async fn copy_file(&self, file: StoredFile) -> Result<()> {

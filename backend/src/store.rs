@@ -1,7 +1,7 @@
 //! The backend's files, behind bounded caches. Files are immutable and their names are never reused, so a cached
 //! value is never stale.
 
-use std::{collections::HashSet, hash::Hash, sync::Arc};
+use std::{cell::Cell, collections::HashSet, hash::Hash, sync::Arc};
 
 use arrow::array::ArrayRef;
 use hearth_index::{Centroids, Damaged, Directory, Lists};
@@ -67,6 +67,8 @@ pub(crate) struct Store {
     directories: Cache<FileName, Arc<Directory>>,
     /// Changes whenever a copy begins, and at every start. Locked while files are deleted.
     listing: Mutex<u64>,
+    /// Changes whenever lists leave the cache other than to make room.
+    pub lists_run: Mutex<u64>,
 }
 
 impl Store {
@@ -86,6 +88,7 @@ impl Store {
             indexes: cache(0),
             directories: cache(OPEN_SEGMENTS_BYTES / 8),
             listing: Mutex::new(rand::random()),
+            lists_run: Mutex::new(rand::random()),
         }
     }
 
@@ -220,13 +223,22 @@ impl Store {
 
     /// Drops all that is in memory of some files.
     pub fn forget(&self, is_gone: impl Fn(FileName) -> bool) {
+        let dropped_lists = Cell::new(false);
         self.pages.retain(|(file, ..), _| !is_gone(*file));
         self.kept.retain(|(file, _), _| !is_gone(*file));
         self.identities.retain(|(file, ..), _| !is_gone(*file));
         self.rivals.retain(|pair, _| !pair.iter().any(|(file, _)| is_gone(*file)));
         self.resolvers.retain(|(_, segments, _), _| !segments.iter().any(|(file, _)| is_gone(*file)));
         self.segments.retain(|file, _| !is_gone(*file));
-        self.indexes.retain(|file, _| !is_gone(*file));
+        self.indexes.retain(|file, _| {
+            // A cooled file outlives its local copy, and may have to be loaded again.
+            let stays = !is_gone(*file);
+            dropped_lists.set(dropped_lists.get() || !stays);
+            stays
+        });
+        if dropped_lists.get() {
+            *self.lists_run.lock() = rand::random();
+        }
         self.directories.retain(|file, _| !is_gone(*file));
         self.devices.free_dropped();
     }

@@ -154,7 +154,7 @@ pub struct DeviceReport {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Searched {
-    /// Changes when the backend restarts.
+    /// Changes when the backend restarts or forgets lists.
     pub run: u64,
     /// The most searched first.
     pub tablets: Vec<(IndexId, TabletId)>,

@@ -1,5 +1,5 @@
 //! Has each backend load the lists of the tablets that it searches most, whenever those are other files than before or
-//! it has restarted. Only the catalog knows a tablet's files, and only the backend how often it is searched.
+//! it has lost some. Only the catalog knows a tablet's files, and only the backend how often it is searched.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,7 +8,7 @@ use std::{
 
 use hearth_catalog::Role;
 use hearth_rpc::{ObjectWork, Searched};
-use hearth_types::{FileName, NodeId, Result, tier::Tier};
+use hearth_types::{ErrorKind, FileName, NodeId, Result, tier::Tier};
 use tokio::time::sleep;
 
 use crate::node::Node;
@@ -32,6 +32,10 @@ pub(super) async fn keep_warm(node: Arc<Node>) {
         loaded.retain(|backend, _| backends.contains(backend));
         for backend in backends {
             if let Err(error) = warm(&node, backend, loaded.entry(backend).or_default()).await {
+                // A store that is down is worth another try. A damaged file is not.
+                if error.kind == ErrorKind::Unavailable {
+                    loaded.remove(&backend);
+                }
                 tracing::debug!("cannot warm backend {backend}: {error}");
             }
         }
