@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import datasets
+import corpus
 import mariadb
 import numpy as np
 import pyarrow.parquet as pq
 import sql_side
-from datasets import NLISTS, DataSet
+from corpus import NLISTS, DataSet
 from harness import PROGRAM, Row, begin, options, print_table, verdict
 from nodes import PATIENCE_SECONDS
 from timing import PASSES, K, race
@@ -235,7 +235,7 @@ def shrunk(data: DataSet, scale: float, directory: Path) -> DataSet:
         return data
     base, queries = data.base[: math.ceil(len(data.base) * scale)], data.queries[: math.ceil(len(data.queries) * scale)]
     pq.write_table(pq.read_table(data.parquet).slice(0, len(base)), directory / "base.parquet")
-    return DataSet(data.name, directory / "base.parquet", base, queries, datasets.nearest(base, queries, K))
+    return DataSet(data.name, directory / "base.parquet", base, queries, corpus.nearest(base, queries, K))
 
 
 def compare_scans(name: str, sql: str, servers: Sequence[sql_side.Server], passes: int) -> Row:
@@ -256,7 +256,7 @@ def upserted(program: Path, scale: float) -> Iterator[Row]:
     """Rows are upserted with the values that they had, so both tables have the same true neighbours."""
     with ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        data, nlist = shrunk(datasets.load("sift"), scale, directory), math.ceil(NLISTS["sift"] * scale)
+        data, nlist = shrunk(corpus.load("sift"), scale, directory), math.ceil(NLISTS["sift"] * scale)
         rows = len(data.base)
         chosen = np.random.default_rng(0).choice(rows, round(rows * UPSERTED_SHARE), replace=False)
         pq.write_table(pq.read_table(data.parquet).take(chosen), directory / "upserts.parquet")

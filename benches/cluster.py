@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
-import datasets
+import corpus
 import pymysql
-from datasets import NLISTS
+from corpus import NLISTS
 from harness import PROGRAM, Row, begin, options, print_table, verdict
 from nodes import Node, cluster
 from sql_side import Server, serve
@@ -123,7 +123,7 @@ def scan() -> Iterator[Row]:
 
 
 def search() -> Iterator[Row]:
-    data, nlist = datasets.load("wordnet"), NLISTS["wordnet"]
+    data, nlist = corpus.load("wordnet"), NLISTS["wordnet"]
     layouts = {"3 copies of one bucket": (3, 1), "1 copy of three buckets": (1, 3)}
     with ExitStack() as stack:
         servers = [stack.enter_context(serve(PROGRAM, data))]

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets import Vectors, as_column
+from corpus import Vectors, as_column
 from timing import K
 
 CREATE = """CREATE TABLE user_behavior (

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from datasets import Vectors
+from corpus import Vectors
 from timing import K, Pass
 from wire import COM_QUERY, EOF, ERROR, Wire, error_text, packet
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import datasets
+import corpus
 import faiss
 import numpy as np
-from datasets import DataSet
+from corpus import DataSet
 from timing import BUILD_THREADS, K, Pass, Search
 
 TRAINING_ROWS_PER_LIST = 64
@@ -56,7 +56,7 @@ class Faiss:
 
     def _kept(self, name: str, build: Callable[[], Any]) -> Any:
         """These builds are slow and are not timed, so they are kept beside the data."""
-        path = datasets.ROOT / self._data.name / f"{name}-{VERSION}.faiss"
+        path = corpus.ROOT / self._data.name / f"{name}-{VERSION}.faiss"
         if not path.exists():
             faiss.omp_set_num_threads(BUILD_THREADS)
             faiss.write_index(build(), f"{path}.partial")

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from datasets import Clusters, DataSet, Vectors
+from corpus import Clusters, DataSet, Vectors
 from harness import seconds
 from timing import K
 

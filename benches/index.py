@@ -4,9 +4,9 @@ import sys
 from dataclasses import dataclass, field
 
 import charts
-import datasets
+import corpus
 import faiss_side
-from datasets import NLISTS, DataSet
+from corpus import NLISTS, DataSet
 from faiss_side import Faiss, Variants
 from harness import begin, lead, options, print_table
 from index_side import hearth_index
@@ -60,7 +60,7 @@ def main() -> None:
     results = Results()
     for name in options(__doc__, sets=NLISTS).parse_args().sets:
         print(f"measuring {name}", file=sys.stderr)
-        measure(datasets.load(name), results)
+        measure(corpus.load(name), results)
     begin(f"faiss-cpu {faiss_side.VERSION}", f"the `{results.kernel}` kernel")
     print_table(results.searches, "Set", "Index", "Width", "Recall", "µs", "Hearth's lead")
     charts.draw("index", results.curves)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from datasets import DataSet
+from corpus import DataSet
 from harness import MEASURE
 from timing import BUILD_THREADS, Pass
 

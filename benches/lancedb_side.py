@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import datasets
+import corpus
 import lancedb
 import numpy as np
 import pyarrow as pa
-from datasets import DataSet, Ids
+from corpus import DataSet, Ids
 from timing import K, Pass
 
 VERSION: str = lancedb.__version__
@@ -23,8 +23,8 @@ class Lance:
     def __init__(self, data: DataSet, groups: Mapping[str, Ids], kind: str) -> None:
         self._is_graph, self._queries = "HNSW" in kind, data.queries
         self.widest = 4096 if self._is_graph else len(data.base) // 1024
-        database = lancedb.connect(datasets.ROOT / data.name / f"lancedb-{VERSION}")
-        rows = pa.table({"id": np.arange(len(data.base)), **groups, "embedding": datasets.as_column(data.base)})
+        database = lancedb.connect(corpus.ROOT / data.name / f"lancedb-{VERSION}")
+        rows = pa.table({"id": np.arange(len(data.base)), **groups, "embedding": corpus.as_column(data.base)})
         self._table: Any = database.create_table(kind, rows, exist_ok=True)
         if len(list(self._table.list_indices())) <= len(groups):
             for column in groups:

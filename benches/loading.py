@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import datasets
+import corpus
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +29,7 @@ CHECK = "SELECT count(*), sum(l_extendedprice), max(l_shipdate), sum(length(l_co
 
 
 def lineitem(kind: str, scale: float) -> Path:
-    path = datasets.ROOT / f"tpch-{scale:g}" / f"lineitem.{kind}"
+    path = corpus.ROOT / f"tpch-{scale:g}" / f"lineitem.{kind}"
     if not path.exists():
         generator = Path(sys.executable).with_name("tpchgen-cli")
         subprocess.run([generator, kind, f"-s{scale}", "--tables=lineitem", f"-o{path.parent}"], check=True)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 import charts
-import datasets
+import corpus
 import lancedb_side
 import numpy as np
 import pgvector_side
 import pyarrow as pa
-from datasets import NLISTS, REAL, DataSet, Ids
+from corpus import NLISTS, REAL, DataSet, Ids
 from exchange import HearthClients, encoded, top_k
 from harness import PROGRAM, begin, lead, options, print_table
 from lancedb_side import Lance
@@ -43,7 +43,7 @@ class Engines:
             ' DUPLICATE KEY(id) DISTRIBUTED BY HASH(id) BUCKETS 1 PROPERTIES("vector_index_type" = "IVF_FLAT",'
             f' "vector_index_params" = "nlist={self._nlist}")'
         )
-        rows = {"id": np.arange(len(data.base)), **self.groups, "embedding": datasets.as_column(data.base)}
+        rows = {"id": np.arange(len(data.base)), **self.groups, "embedding": corpus.as_column(data.base)}
         server.send(pa.table(rows))
         server.records("ADMIN COMPACT TABLE t")
         server.records("BUILD VECTOR INDEX ON t")
@@ -70,7 +70,7 @@ def among_groups(data: DataSet, group: Ids, values: list[int]) -> DataSet:
     truth = np.empty((len(values), K), np.int64)
     for value in set(values):
         ids, queries = np.flatnonzero(group == value), np.equal(values, value)
-        truth[queries] = ids[datasets.nearest(data.base[ids], data.queries[queries], K)]
+        truth[queries] = ids[corpus.nearest(data.base[ids], data.queries[queries], K)]
     return replace(data, truth=truth)
 
 
@@ -116,7 +116,7 @@ def main() -> None:
     with pgvector_side.serve(CLIENTS) as postgres:
         begin(postgres.version, f"LanceDB {lancedb_side.VERSION}")
         header = ["Set", "Measure", "Hearth (recall)", "pgvector", "LanceDB", "Hearth's lead"]
-        print_table((row for name in names for row in rows(datasets.load(name))), *header)
+        print_table((row for name in names for row in rows(corpus.load(name))), *header)
     charts.draw("peers", curves)
 
 

@@ -12,15 +12,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import datasets
+import corpus
 import numpy as np
-from datasets import DataSet, Ids, Vectors
+from corpus import DataSet, Ids, Vectors
 from exchange import Protocol, ask, exchange
 from mariadb import free_port
 from nodes import HOST, wait_until
 from timing import K, Pass
 
-PREFIX = Path(os.environ.get("HEARTH_POSTGRESQL", Path.home() / ".cache/hearth-postgresql"))
+PACKAGES = ["postgresql=18", "pgvector"]
 SETTINGS = ["shared_buffers=4GB", "maintenance_work_mem=4GB", "max_wal_size=8GB", "jit=off", "random_page_cost=1.1"]
 EF_MAX = 1000
 
@@ -118,18 +118,21 @@ class Postgres:
 
 
 @contextmanager
-def as_ordinary_user(data: Path) -> Iterator[tuple[Path, Path, int | None]]:
-    """Gives the prefix, the data and the user. PostgreSQL does not run as root, whose home no other user may enter."""
-    if os.geteuid() != 0:
-        yield PREFIX, data, None
-        return
-    user = pwd.getpwnam("nobody").pw_uid
+def installed(data: Path) -> Iterator[tuple[Path, Path, int | None]]:
+    """Gives the prefix, the data and the user. PostgreSQL does not run as root, whose home no other user may enter, and
+    its programs cannot be moved once they are installed."""
     with tempfile.TemporaryDirectory() as scratch:
         prefix, moved = Path(scratch, "prefix"), Path(scratch, "data")
-        shutil.copytree(PREFIX, prefix, symlinks=True)
+        install = ["micromamba", "create", "-yq", "-p", str(prefix), "-c", "conda-forge", *PACKAGES]
+        subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
+        if os.geteuid() != 0:
+            yield prefix, data, None
+            return
+        user = pwd.getpwnam("nobody").pw_uid
+        os.chmod(scratch, 0o755)
         shutil.move(data, moved)
         try:
-            subprocess.run(["chown", "-R", str(user), scratch], check=True)
+            subprocess.run(["chown", "-R", str(user), moved], check=True)
             yield prefix, moved, user
         finally:
             shutil.move(moved, data)
@@ -137,11 +140,8 @@ def as_ordinary_user(data: Path) -> Iterator[tuple[Path, Path, int | None]]:
 
 @contextmanager
 def serve(clients: int) -> Iterator[Postgres]:
-    if not (PREFIX / "bin/postgres").exists():
-        install = ["micromamba", "create", "-yq", "-p", str(PREFIX), "-c", "conda-forge", "postgresql", "pgvector"]
-        subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
-    (datasets.ROOT / "postgresql").mkdir(mode=0o700, exist_ok=True)
-    with as_ordinary_user(datasets.ROOT / "postgresql") as (prefix, data, user):
+    (corpus.ROOT / "postgresql").mkdir(mode=0o700, exist_ok=True)
+    with installed(corpus.ROOT / "postgresql") as (prefix, data, user):
         if not (data / "PG_VERSION").exists():
             initdb = [str(prefix / "bin/initdb"), "-A", "trust", "-U", "bench", "--no-locale", str(data)]
             subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, user=user, cwd=data)

@@ -10,7 +10,7 @@ from functools import partial
 import generated
 import numpy as np
 import pyarrow as pa
-from datasets import DataSet, Vectors, as_column
+from corpus import DataSet, Vectors, as_column
 from exchange import HearthClients, encoded, top_k
 from harness import PROGRAM, Row, begin, options, print_table, seconds, verdict
 from sql_side import Connection, launch_in

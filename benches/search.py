@@ -8,13 +8,13 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-import datasets
+import corpus
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.parquet as pq
 from adbc_driver_flightsql import dbapi
-from datasets import NLISTS, REAL, DataSet, Ids, Vectors
+from corpus import NLISTS, REAL, DataSet, Ids, Vectors
 from harness import PROGRAM, begin, options
 from index_side import hearth_index
 from sql_side import HOST, Server, launch
@@ -41,7 +41,7 @@ class Client:
         return self.flight.fetch_arrow_table()
 
     def fill(self, table: str, vectors: Vectors, **others: npt.NDArray[np.int64]) -> None:
-        rows = pa.table({"id": np.arange(len(vectors)), **others, "embedding": datasets.as_column(vectors)})
+        rows = pa.table({"id": np.arange(len(vectors)), **others, "embedding": corpus.as_column(vectors)})
         self.server.send(rows, table)
         self.server.records(f"ADMIN COMPACT TABLE {table}")
 
@@ -67,7 +67,7 @@ def recalls(found: Ids, truth: Ids) -> npt.NDArray[np.float64]:
 
 def truth_among(data: DataSet, rows: Mask, k: int) -> Ids:
     ids = np.flatnonzero(rows)
-    return ids[datasets.nearest(data.base[ids], data.queries, min(k, len(ids) - 1))]
+    return ids[corpus.nearest(data.base[ids], data.queries, min(k, len(ids) - 1))]
 
 
 def filters(data: DataSet) -> Iterator[tuple[str, Mask]]:
@@ -194,7 +194,7 @@ def main() -> None:
     begin()
     for name in arguments.sets:
         with launch(PROGRAM) as (pid, ports):
-            client = Client(datasets.load(name), pid, ports)
+            client = Client(corpus.load(name), pid, ports)
             client.server.load(NLISTS[name])
             for part in (part for part in arguments.parts if name == "sift" or part == "recall"):
                 print(f"\n**`{name}`: {part}**\n")

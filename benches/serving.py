@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-import datasets
+import corpus
 import numpy as np
-from datasets import NLISTS, DataSet
+from corpus import NLISTS, DataSet
 from events import CREATE, events, similar_users
 from exchange import MYSQL, HearthClients, ask, encoded, literal, top_k
 from harness import PROGRAM, Row, begin, options, print_table, verdict
@@ -28,7 +28,7 @@ PAUSE_SECONDS = 0.001
 def readme(whole: DataSet) -> Iterator[Row]:
     """The queries are rows of the table, since the README's is."""
     users = np.random.default_rng(1).choice(len(whole.base), 500, replace=False)
-    data = replace(whole, queries=whole.base[users], truth=datasets.nearest(whole.base, whole.base[users], K))
+    data = replace(whole, queries=whole.base[users], truth=corpus.nearest(whole.base, whole.base[users], K))
     with serve(PROGRAM, data) as server:
         server.load(README_NLIST)
         index = f'"vector_index_type" = "IVF_FLAT", "vector_index_params" = "nlist={README_NLIST}"'
@@ -120,7 +120,7 @@ def ingest(data: DataSet) -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (readme, ingest)}
-    arguments, data = options(__doc__, parts=parts).parse_args(), datasets.load("sift")
+    arguments, data = options(__doc__, parts=parts).parse_args(), corpus.load("sift")
     begin()
     print_table(row for part in arguments.parts for row in parts[part](data))
 

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pymysql
-from datasets import DataSet
+from corpus import DataSet
 from pymysql.cursors import DictCursor
 from timing import K, Pass
 

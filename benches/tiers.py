@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import datasets
+import corpus
 from far_store import Proxy, far_store
 from harness import PROGRAM, Row, begin, options, print_table, seconds, verdict
 from loading import CREATE, lineitem
@@ -105,7 +105,7 @@ def tpch(program: Path) -> Iterator[Row]:
 
 
 def sift(program: Path) -> Iterator[Row]:
-    data = datasets.load("sift")
+    data = corpus.load("sift")
     with hearth(program) as (server, store):
         searcher = Server(data, server.node.process.pid, server.node.ports["mysql"], server.node.ports["http"])
         for table in ("hot", "warm"):

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from datasets import DataSet
+from corpus import DataSet
 
 K = 10
 RECALL_TARGET = 0.95

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import datasets
+import corpus
 import duckdb
 from harness import PROGRAM, begin, options, print_table, seconds, verdict
 from sql_side import launch
@@ -26,7 +26,7 @@ Rows = Sequence[Sequence[Any]]
 
 
 def parquet(table: str, scale: float) -> Path:
-    path = datasets.ROOT / f"tpch-{scale:g}" / f"{table}.parquet"
+    path = corpus.ROOT / f"tpch-{scale:g}" / f"{table}.parquet"
     if not path.exists():
         generator = Path(sys.executable).with_name("tpchgen-cli")
         subprocess.run([generator, "parquet", f"-s{scale}", f"--tables={table}", f"-o{path.parent}"], check=True)
