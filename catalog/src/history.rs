@@ -16,6 +16,11 @@ impl Table {
         self.written_at.max(self.changes_after)
     }
 
+    /// Of the newest row that has left the tablet for its history.
+    pub fn history_version(&self, tablet: TabletId) -> Version {
+        self.history.get(&tablet).and_then(|files| files.last()).map(|file| file.version).unwrap_or_default()
+    }
+
     pub fn check_has_changes_after(&self, version: Version) -> Result<()> {
         // A version from before the table was made is that of another with its name.
         if version >= self.changes_after && (version == Version::default() || version >= self.created_at) {
@@ -39,6 +44,10 @@ impl Table {
     }
 
     pub(crate) fn add_history(&mut self, tablet: TabletId, inputs: &[FileName], file: SegmentMeta) -> Result<()> {
+        // The feed would let in a late row that was dropped meanwhile, and that the file's tombstones held off.
+        if file.supersedes && file.version < self.history_version(tablet) {
+            return Err(stale());
+        }
         let files = self.history.entry(tablet).or_default();
         if files.extract_if(.., |file| inputs.contains(&file.file.name)).count() != inputs.len() {
             return Err(stale());

@@ -71,6 +71,26 @@ def test_the_feed_survives_compaction_cooling_and_restarts(tmp_path, layout):
         follow(sql, layout, 1, [compact, compact, compact, restart, *tiers])
 
 
+def test_a_late_row_stays_out_when_it_is_dropped_before_its_tombstone(tmp_path):
+    with Node(tmp_path) as sql:
+
+        def settle(rows, files):
+            wait_until(
+                lambda: [(int(it[5]), len(it[8].split())) for it in sql("SHOW TABLETS FROM t")] == [(rows, files)]
+            )
+
+        sql(f"CREATE TABLE t (id INT, at INT) {LAYOUTS['sequenced']}")
+        # Among so many rows, one tombstone is not worth a compaction.
+        values = ", ".join(f"({id}, 5)" for id in range(20))
+        sql("BEGIN", f"INSERT INTO t VALUES {values}", "DELETE FROM t WHERE id = 0", "COMMIT")
+        settle(20, 1)
+        start = version(sql)
+        sql("INSERT INTO t VALUES (0, 1)")
+        settle(20, 2)
+        sql("ADMIN COMPACT TABLE t", "INSERT INTO t VALUES (0, 2)")
+        assert sql(f"SELECT id, at, _op FROM changes('t', {start})") == [(0, 2, "insert")]
+
+
 def test_the_feed_survives_the_loss_of_a_leader(cluster):
     with cluster.connect(database="default") as connection:
         sql = functools.partial(query, connection)

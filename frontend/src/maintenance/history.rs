@@ -40,8 +40,8 @@ pub(super) async fn of_dropped(
     if dropped == 0 {
         return Ok(None);
     }
-    // No row that outranks one of them is newer.
-    let version = tablet.version();
+    // No row that outranks one of them is newer, and none that one of them has held off.
+    let version = tablet.version().max(table.history_version(tablet.id));
     let is_kept =
         table.def.change_retention_seconds.map_or(bytes / rows * dropped <= BYTES_DEFAULT, |seconds| seconds > 0);
     if !is_kept || version <= table.changes_after {
