@@ -8,8 +8,7 @@
 
 use rayon::prelude::*;
 
-use crate::search::Failure;
-use crate::search::probe::survey;
+use crate::search::{Candidate, Failure, survey};
 use crate::{Centroids, Lists, ListsBuilder, Part, VectorSource};
 
 /// The rows to sample for [`calibrate`].
@@ -17,6 +16,8 @@ pub const CALIBRATION_ROWS: usize = 16_384;
 /// The samples that deep neighbours are found among, and the queries that they get.
 const SAMPLES: [usize; 2] = [256, 8192];
 const SAMPLE_QUERIES_MAX: usize = 768;
+/// They share one pass over the lists.
+const SWEEP_QUERIES: usize = 256;
 const HELD_OUT_ONE_IN: u32 = 8;
 /// With fewer, the measurement says too little.
 const QUERIES_MIN: usize = 256;
@@ -53,8 +54,10 @@ pub fn calibrate(centroids: &Centroids, lists: &[&Lists], sample: &[f32], recall
     let (mut curve, mut reach) = (Vec::<Measured>::new(), centroids.nlist());
     let mut measure = |lists: &[&Lists], queries: &[&[f32]]| {
         let rows: usize = lists.iter().map(|lists| lists.len()).sum();
-        let ranks: Vec<_> =
-            queries.par_iter().filter_map(|query| neighbour_ranks(centroids, lists, query, reach)).collect();
+        let ranks: Vec<_> = queries
+            .par_chunks(SWEEP_QUERIES)
+            .flat_map_iter(|it| neighbour_ranks(centroids, lists, it, reach))
+            .collect();
         let level: Vec<_> = KS.iter().filter_map(|&k| widths(&ranks, k, rows, recalls)).collect();
         // Deeper neighbours are the harder to find, so these bound where the next level's can be.
         if let Some(&widest) = level.first().and_then(|shallowest| shallowest.lists.last()) {
@@ -92,25 +95,30 @@ impl VectorSource for Unread {
     }
 }
 
-/// For the query's neighbours within its first `reach` lists, nearest first, the rank of each one's list. The query's
+/// For each query's neighbours within its first `reach` lists, nearest first, the rank of each one's list. The query's
 /// own row is none of them, nor is a copy of it: they would be found at any width.
-fn neighbour_ranks(centroids: &Centroids, lists: &[&Lists], query: &[f32], reach: usize) -> Option<Vec<u32>> {
-    let (point, gauge) = centroids.space.place_query(query)?;
-    let own = code(centroids, query);
-    let own_list = own.entries.first()?.list;
-    let order = centroids.ranking(&point).take(reach);
+fn neighbour_ranks(centroids: &Centroids, lists: &[&Lists], queries: &[&[f32]], reach: usize) -> Vec<Vec<u32>> {
+    let place = |query: &&[f32]| {
+        let ((point, gauge), own) = (centroids.space.place_query(query)?, code(centroids, query));
+        let order = centroids.ranking(&point).take(reach);
+        let own_list = own.entries().next()?.list;
+        Some(((point, gauge, order), (own_list, own)))
+    };
+    let (points, owns): (Vec<_>, Vec<_>) = queries.iter().filter_map(place).unzip();
     let parts: Vec<_> = lists.iter().map(|&lists| Part { centroids, lists, mask: None, vectors: &Unread }).collect();
-    let k = KS[KS.len() - 1];
-    let mut found = survey(&parts, &point, gauge, &order, k + 1);
-    found.sort_unstable_by(|a, b| (a.lower + a.upper).total_cmp(&(b.lower + b.upper)));
-    let mut rank_of = vec![0; centroids.nlist()];
-    (0..).zip(&order).for_each(|(rank, &list)| rank_of[list as usize] = rank);
-    let others = found.iter().take(k + 1).filter_map(|row| {
-        let (lists, position) = (lists[row.part as usize], row.position);
-        let list = lists.list_at(position);
-        (list != own_list || !lists.record(position as usize).eq(own.record(0))).then_some(rank_of[list as usize])
-    });
-    Some(others.collect())
+    let (k, mut rank_of) = (KS[KS.len() - 1], vec![0; centroids.nlist()]);
+    let ranks = |(number, mut found): (usize, Vec<Candidate>)| {
+        let ((.., order), (own_list, own)) = (&points[number], &owns[number]);
+        found.sort_unstable_by(|a, b| (a.lower + a.upper).total_cmp(&(b.lower + b.upper)));
+        (0..).zip(order).for_each(|(rank, &list)| rank_of[list as usize] = rank);
+        let others = found.iter().take(k + 1).filter_map(|row| {
+            let (lists, position) = (lists[row.part as usize], row.position);
+            let list = lists.list_at(position);
+            (list != *own_list || !lists.record(position as usize).eq(own.record(0))).then_some(rank_of[list as usize])
+        });
+        others.collect()
+    };
+    survey(&parts, &points, k + 1).into_iter().enumerate().map(ranks).collect()
 }
 
 fn widths(ranks: &[Vec<u32>], k: usize, rows: usize, recalls: &[f64]) -> Option<Measured> {

@@ -77,14 +77,14 @@ impl Lists {
     pub fn to_bytes(&self) -> Vec<u8> {
         let Roster { runs, strays, zeros } = &self.roster;
         let mut words = vec![LISTS_MAGIC, VERSION, self.fingerprint];
-        words.extend([self.entries.len(), runs.len(), strays.len(), zeros.len()].map(|count| count as u32));
-        words.extend(self.entries.iter().flat_map(|entry| [entry.list, entry.positions.len() as u32]));
+        words.extend([self.entries().len(), runs.len(), strays.len(), zeros.len()].map(|count| count as u32));
+        words.extend(self.entries().flat_map(|entry| [entry.list, entry.positions.len() as u32]));
         words.extend(runs.as_flattened().iter().chain(strays).chain(zeros));
-        let total_words = words.len() + 1 + self.entries.len() + self.rows.len() * (1 + record_words(self.width));
+        let total_words = words.len() + 1 + self.entries().len() + self.rows.len() * (1 + record_words(self.width));
         let mut bytes = Vec::with_capacity(size_of::<u32>() * total_words);
         bytes.extend_from_slice(cast_slice(&words));
         seal(&mut bytes, 0);
-        for entry in &self.entries {
+        for entry in self.entries() {
             let start = bytes.len();
             for position in entry.positions.clone().map(|position| position as usize) {
                 words.clear();
@@ -99,7 +99,7 @@ impl Lists {
 
     /// The length of the file's first section.
     pub fn directory_bytes(&self) -> usize {
-        header_bytes(self.entries.len(), &self.roster)
+        header_bytes(self.entries().len(), &self.roster)
     }
 
     /// Reads lists that were built with `centroids`. Those of any others are [`Damaged`].

@@ -21,8 +21,10 @@ pub struct Lists {
     pub(crate) width: usize,
     nlist: usize,
     scale: f32,
-    /// The lists that have rows, in order.
-    pub(crate) entries: Vec<Entry>,
+    entries: Vec<StoredEntry>,
+    /// For each 32 lists up to the last entry's: a bit for each that has an entry, and the entries before them.
+    /// Searching `entries` would cost a small segment more than its scan.
+    directory: Vec<[u32; 2]>,
     /// The row at each position.
     pub(crate) rows: Vec<u32>,
     pub(crate) coarse: Vec<Line>,
@@ -34,7 +36,13 @@ pub struct Lists {
     pub(crate) absent_rows: usize,
 }
 
-#[derive(Clone)]
+/// It starts where the one before it ends.
+struct StoredEntry {
+    list: u32,
+    end: u32,
+    radius: f32,
+}
+
 pub(crate) struct Entry {
     pub list: u32,
     pub positions: Range<u32>,
@@ -93,6 +101,7 @@ impl Lists {
             nlist: centroids.nlist(),
             scale: centroids.space.scale,
             entries: Vec::with_capacity(lists),
+            directory: Vec::new(),
             rows: with_huge_pages(coded),
             coarse: with_huge_pages(coded.div_ceil(LANES) * coarse_words(width)),
             fine: with_huge_pages(coded * fine_words(width)),
@@ -112,8 +121,12 @@ impl Lists {
         }
         let end = position as u32 + 1;
         match self.entries.last_mut().filter(|entry| entry.list == list) {
-            Some(entry) => (entry.positions.end, entry.radius) = (end, entry.radius.max(length)),
-            None => self.entries.push(Entry { list, positions: end - 1..end, radius: length }),
+            Some(entry) => (entry.end, entry.radius) = (end, entry.radius.max(length)),
+            None => {
+                self.directory.resize(list as usize / 32 + 1, [0, self.entries.len() as u32]);
+                self.directory[list as usize / 32][0] |= 1 << (list % 32);
+                self.entries.push(StoredEntry { list, end, radius: length });
+            }
         }
         let (coarse, fine) = record.split_at(coarse_words(self.width));
         let first_line = position / LANES * coarse.len();
@@ -132,14 +145,22 @@ impl Lists {
     }
 
     pub(crate) fn list_at(&self, position: u32) -> u32 {
-        self.entries[self.entries.partition_point(|entry| entry.positions.end <= position)].list
+        self.entries[self.entries.partition_point(|entry| entry.end <= position)].list
     }
 
-    pub(crate) fn entry(&self, list: u32) -> Option<&Entry> {
-        // A list lies at most as many places early as there are empty lists.
-        let earliest = (list as usize).saturating_sub(self.nlist - self.entries.len());
-        let nearby = &self.entries[earliest..self.entries.len().min(list as usize + 1)];
-        nearby.binary_search_by_key(&list, |entry| entry.list).ok().map(|index| &nearby[index])
+    /// Of the lists that have rows, in order.
+    pub(crate) fn entries(&self) -> impl ExactSizeIterator<Item = Entry> {
+        (0..self.entries.len()).map(|index| self.entry_at(index))
+    }
+
+    fn entry_at(&self, index: usize) -> Entry {
+        let StoredEntry { list, end, radius } = self.entries[index];
+        Entry { list, positions: index.checked_sub(1).map_or(0, |before| self.entries[before].end)..end, radius }
+    }
+
+    pub(crate) fn entry(&self, list: u32) -> Option<Entry> {
+        let (&[present, before], bit) = (self.directory.get(list as usize / 32)?, 1 << (list % 32));
+        (present & bit != 0).then(|| self.entry_at((before + (present & (bit - 1)).count_ones()) as usize))
     }
 
     #[inline(always)]
@@ -167,7 +188,7 @@ impl Lists {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        let words = self.len() + self.fine.len() + 2 * self.roster.runs.len();
+        let words = self.len() + self.fine.len() + 2 * (self.roster.runs.len() + self.directory.len());
         size_of::<Self>() + size_of_val(&self.entries[..]) + size_of_val(&self.coarse[..]) + size_of::<u32>() * words
     }
 
@@ -184,7 +205,7 @@ impl Lists {
             return 1.0;
         }
         let pairs = |rows: usize| rows as f64 * (rows as f64 - 1.0);
-        let sharing: f64 = self.entries.iter().map(|entry| pairs(entry.positions.len())).sum();
+        let sharing: f64 = self.entries().map(|entry| pairs(entry.positions.len())).sum();
         sharing / pairs(self.rows.len()) * self.nlist as f64
     }
 }

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use crate::kernel::Kernel;
 use crate::kernel::float::squared_distance;
+use crate::memory::prefetch_all;
 use crate::ranking::{Assigner, Ranking, Table};
 use crate::space::{Placed, Space};
 
@@ -109,8 +110,9 @@ fn recentre(centroid: &mut [f32], members: &[usize], points: &[f32]) -> f32 {
     let (width, count) = (centroid.len(), members.len() as f64);
     let point = |&row: &usize| &points[row * width..][..width];
     let mut sums = vec![0.0; width];
-    for point in members.iter().map(point) {
-        sums.iter_mut().zip(point).for_each(|(sum, &value)| *sum += f64::from(value));
+    for (index, row) in members.iter().enumerate() {
+        members.get(index + 4).inspect(|later| prefetch_all(point(later)));
+        sums.iter_mut().zip(point(row)).for_each(|(sum, &value)| *sum += f64::from(value));
     }
     centroid.iter_mut().zip(sums).for_each(|(value, sum)| *value = (sum / count) as f32);
     let square = |point| squared_distance(Kernel::best(), point, centroid);

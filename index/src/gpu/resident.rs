@@ -74,8 +74,8 @@ impl<'a> Original<'a> {
         self.arrays().iter().zip(addresses).try_for_each(|(array, address)| memory.write(address, array))?;
         if let Original::Lists(lists, nlist) = self {
             let mut entries = vec![Entry::zeroed(); nlist];
-            for crate::lists::Entry { list, positions, radius } in &lists.entries {
-                entries[*list as usize] = Entry { start: positions.start, end: positions.end, radius: *radius };
+            for crate::lists::Entry { list, positions, radius } in lists.entries() {
+                entries[list as usize] = Entry { start: positions.start, end: positions.end, radius };
             }
             memory.write(addresses[3], &entries)?;
         }

@@ -5,6 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::{cast, cast_ref};
 
 use super::{LANES, Line, TILE_BLOCKS, TILE_QUERIES};
+use crate::memory::prefetch;
 
 /// A line adds at most 4 * 12 * 127 to a 16-bit sum.
 const LINES_PER_WIDENING: usize = 4;
@@ -24,14 +25,17 @@ fn widen(sums: __m256i) -> __m256i {
 
 #[inline]
 #[target_feature(enable = "avx2")]
-pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]]) -> [i32; LANES] {
+pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]], ahead: &[Line]) -> [i32; LANES] {
     let ((codes, codes_rest), (query, query_rest)) =
         (codes.as_chunks::<LINES_PER_WIDENING>(), query.as_chunks::<LINES_PER_WIDENING>());
     let mut sums = [_mm256_setzero_si256(); 2];
-    for (codes, query) in codes.iter().zip(query) {
+    let (ahead, ahead_rest) = ahead.as_chunks::<LINES_PER_WIDENING>();
+    for ((codes, query), ahead) in codes.iter().zip(query).zip(ahead) {
+        ahead.iter().for_each(prefetch);
         add_lines(codes, query, &mut sums);
     }
     if !codes_rest.is_empty() {
+        ahead_rest.iter().for_each(prefetch);
         add_lines(codes_rest, query_rest, &mut sums);
     }
     cast(sums)

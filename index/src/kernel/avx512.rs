@@ -5,6 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use super::{LANES, Line, TILE_BLOCKS, TILE_QUERIES};
+use crate::memory::prefetch;
 
 pub fn detected() -> bool {
     super::avx2::detected()
@@ -31,10 +32,11 @@ fn store(sums: __m512i, dots: &mut [i32; LANES]) {
 
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
-pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]]) -> [i32; LANES] {
+pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]], ahead: &[Line]) -> [i32; LANES] {
     // Each bit pair is masked where it lies and summed apart, so the shifts happen only at the end.
     let mut sums = [_mm512_setzero_si512(); 4];
-    for (line, query) in codes.iter().zip(query) {
+    for ((line, query), ahead) in codes.iter().zip(query).zip(ahead) {
+        prefetch(ahead);
         let (codes, query) = (load(line), query.as_chunks::<4>().0);
         for (pair, sum) in sums.iter_mut().enumerate() {
             let levels = _mm512_and_si512(codes, _mm512_set1_epi8(3 << (2 * pair)));

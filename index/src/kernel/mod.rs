@@ -117,10 +117,12 @@ impl Kernel {
 
     /// The product of `query` with each of sixteen rows of 2-bit codes. There is a line per 16 dimensions. In a row's
     /// word, bits `2p..2p + 2` of byte `b` are dimension `4p + b` of the sixteen.
+    ///
+    /// A line of `ahead` is fetched with each. Asked for all at once, they would stall the arithmetic.
     #[inline(always)]
-    pub fn coarse_dots(self, codes: &[Line], query: &[i8]) -> [i32; LANES] {
-        assert_eq!(codes.len() * LANES, query.len());
-        dispatch!(self, coarse_dots(codes, query.as_chunks().0))
+    pub fn coarse_dots(self, codes: &[Line], query: &[i8], ahead: &[Line]) -> [i32; LANES] {
+        assert!(codes.len() * LANES == query.len() && codes.len() == ahead.len());
+        dispatch!(self, coarse_dots(codes, query.as_chunks().0, ahead))
     }
 
     /// [`Kernel::coarse_dots`] for several queries, which share the unpacking. `queries` has each one's bytes for a line.

@@ -6,6 +6,7 @@ use std::arch::aarch64::*;
 use bytemuck::{cast, cast_ref};
 
 use super::{LANES, Line, TILE_BLOCKS};
+use crate::memory::prefetch;
 
 /// Four products for each of four rows, summed in pairs.
 #[inline]
@@ -17,9 +18,10 @@ fn pair_sums(codes: uint8x16_t, weights: [i8; 4]) -> int16x8_t {
 
 #[inline]
 #[target_feature(enable = "neon")]
-pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]]) -> [i32; LANES] {
+pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]], ahead: &[Line]) -> [i32; LANES] {
     let mut sums = [vdupq_n_s32(0); 4];
-    for (line, query) in codes.iter().zip(query) {
+    for ((line, query), ahead) in codes.iter().zip(query).zip(ahead) {
+        prefetch(ahead);
         for (sum, &codes) in sums.iter_mut().zip(cast_ref::<Line, [uint8x16_t; 4]>(line)) {
             let pairs = [codes, vshrq_n_u8::<2>(codes), vshrq_n_u8::<4>(codes), vshrq_n_u8::<6>(codes)];
             let mut narrow = vdupq_n_s16(0);
@@ -89,7 +91,7 @@ pub fn shared_coarse_dots(
     let mut dots = [[0; LANES]; super::TILE_QUERIES];
     for (line, queries) in codes.chunks(1).zip(queries) {
         for (dots, query) in dots.iter_mut().zip(queries.chunks(1)) {
-            dots.iter_mut().zip(coarse_dots(line, query)).for_each(|(dot, part)| *dot += part);
+            dots.iter_mut().zip(coarse_dots(line, query, line)).for_each(|(dot, part)| *dot += part);
         }
     }
     dots

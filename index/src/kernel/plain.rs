@@ -1,11 +1,13 @@
 //! The integer kernels in plain Rust: the definition that the others are tested against.
 
 use super::{LANES, Line, TILE_BLOCKS, TILE_QUERIES};
+use crate::memory::prefetch;
 
 #[inline]
-pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]]) -> [i32; LANES] {
+pub fn coarse_dots(codes: &[Line], query: &[[i8; LANES]], ahead: &[Line]) -> [i32; LANES] {
     let mut dots = [0; LANES];
-    for (line, query) in codes.iter().zip(query) {
+    for ((line, query), ahead) in codes.iter().zip(query).zip(ahead) {
+        prefetch(ahead);
         for (dimension, &weight) in query.iter().enumerate() {
             let shift = 8 * (dimension % 4) + 2 * (dimension / 4);
             for (dot, word) in dots.iter_mut().zip(line.0) {
@@ -21,7 +23,7 @@ pub fn shared_coarse_dots(codes: &[Line], queries: &[[[i8; LANES]; TILE_QUERIES]
     let mut dots = [[0; LANES]; TILE_QUERIES];
     for (line, queries) in codes.chunks(1).zip(queries) {
         for (dots, query) in dots.iter_mut().zip(queries.chunks(1)) {
-            dots.iter_mut().zip(coarse_dots(line, query)).for_each(|(dot, part)| *dot += part);
+            dots.iter_mut().zip(coarse_dots(line, query, line)).for_each(|(dot, part)| *dot += part);
         }
     }
     dots

@@ -28,11 +28,11 @@ fn assert_agree<T: PartialEq>(width: usize, run: impl Fn(Kernel) -> T) {
 fn coarse_products_agree() {
     for width in WIDTHS {
         for (codes, query) in inputs(width / LANES, width, u32::MAX) {
-            assert_agree(width, |kernel| kernel.coarse_dots(&codes, &query));
+            assert_agree(width, |kernel| kernel.coarse_dots(&codes, &query, &codes));
             let queries = [1, -1, 2, 5].map(|divisor| query.iter().map(|weight| weight / divisor).collect::<Vec<_>>());
             let lines = (0..width / LANES).map(|line| queries.each_ref().map(|query| query.as_chunks().0[line]));
             let (lines, alone) =
-                (Vec::from_iter(lines), queries.each_ref().map(|it| Kernel::PLAIN.coarse_dots(&codes, it)));
+                (Vec::from_iter(lines), queries.each_ref().map(|it| Kernel::PLAIN.coarse_dots(&codes, it, &codes)));
             assert!(Kernel::available().iter().all(|kernel| kernel.shared_coarse_dots(&codes, &lines) == alone));
         }
     }

@@ -3,22 +3,19 @@
 //!
 //! Exactness never rests on this module: a wrong order costs only recall or time.
 
+mod assign;
+
 use bytemuck::{Zeroable, cast};
 
-use crate::kernel::float::{
-    Lanes, Quantized, dot, fold, from_ordinal, ones, ordinal, quantize, smaller, squared_distance,
-};
-use crate::kernel::{Kernel, LANES, Line, TILE_BLOCKS, TILE_QUERIES, per_cpu};
+use crate::kernel::float::{Lanes, Quantized, dot, from_ordinal, ones, ordinal, quantize, smaller, squared_distance};
+use crate::kernel::{Kernel, LANES, Line, TILE_BLOCKS, per_cpu};
 use crate::memory::prefetch_all;
+pub(crate) use assign::Assigner;
 
 /// Centroid bytes are `-63..=63` plus this.
 const OFFSET: i32 = 64;
 /// Three standard deviations of a rounding error, in steps.
 const MARGIN_STEPS: f32 = 0.87;
-
-/// Finds each point's nearest list by other means than [`Table::assign`], or leaves it to that with `None`.
-pub(crate) type Assigner<'a> = &'a mut dyn FnMut(&Table, &[f32]) -> Option<Vec<u32>>;
-
 /// Centroids as points, and again as blocks of bytes.
 pub(crate) struct Table {
     pub width: usize,
@@ -71,34 +68,38 @@ impl Table {
     pub fn memory_bytes(&self) -> usize {
         size_of_val(&self.points[..]) + size_of_val(&self.tiles[..]) + size_of_val(&self.factors[..])
     }
+}
 
-    /// Writes each point's nearest list and its squared distance from it.
-    pub fn assign(&self, points: &[f32], nearest: &mut [(u32, f32)]) {
-        let (kernel, width, block_count) = (Kernel::best(), self.width, self.factors.len());
-        let (origin, mut bytes, mut queries) =
-            (vec![0.0; width], vec![0; width], vec![[[0; 4]; TILE_QUERIES]; width / 4]);
-        let (mut dots, mut bounds) = (vec![[0; LANES]; TILE_QUERIES * block_count], vec![[0.0; LANES]; block_count]);
-        let mut shortlist = Vec::new();
-        for (points, nearest) in points.chunks(TILE_QUERIES * width).zip(nearest.chunks_mut(TILE_QUERIES)) {
-            let mut quantized = [Quantized::default(); TILE_QUERIES];
-            for (index, point) in points.chunks_exact(width).enumerate() {
-                quantized[index] = quantize(kernel, point, &origin, 127.0, &mut bytes);
-                queries.iter_mut().zip(bytes.as_chunks().0).for_each(|(queries, &four)| queries[index] = four);
-            }
-            kernel.centroid_dots(&self.tiles, &queries, &mut dots);
-            for (index, (point, nearest)) in points.chunks_exact(width).zip(nearest).enumerate() {
-                let dots = &dots[index * block_count..][..block_count];
-                let limit = lower_bounds(kernel, dots, &self.factors, quantized[index], true, &mut bounds);
-                within(kernel, &bounds, limit, &mut shortlist);
-                *nearest = (0, f32::INFINITY);
-                for &(_, list) in &shortlist {
-                    let square = squared_distance(kernel, point, self.point(list));
-                    if square < nearest.1 {
-                        *nearest = (list, square);
-                    }
-                }
-            }
+/// Turns a point's byte products into bounds on the centroids' scores.
+#[derive(Clone, Copy, Default)]
+struct Terms {
+    gain: f32,
+    base: f32,
+    squares: f32,
+    offset: i32,
+    per_length: f32,
+    per_step: f32,
+}
+
+impl Terms {
+    fn new(query: Quantized, by_distance: bool) -> Terms {
+        let (weight, squares) = if by_distance { (2.0, 1.0) } else { (1.0, 0.0) };
+        let (gain, base, offset) = (weight * query.step, squares * query.square, OFFSET * query.sum);
+        let (per_length, per_step) = (gain * MARGIN_STEPS, weight * MARGIN_STEPS * query.square.sqrt());
+        Terms { gain, base, squares, offset, per_length, per_step }
+    }
+
+    /// Each centroid's probable least score with a `side` of -1, and its probable greatest with 1.
+    #[inline(always)]
+    fn bounds(&self, dots: &[i32; LANES], factors: &BlockFactors, side: f32) -> Lanes {
+        let mut bounds = [0.0; LANES];
+        for lane in 0..LANES {
+            let (step, length) = (factors.steps[lane], factors.lengths[lane]);
+            let product = self.gain * step * dots[lane].wrapping_sub(self.offset) as f32;
+            let estimate = factors.floors[lane] + self.base + self.squares * length * length - product;
+            bounds[lane] = estimate + side * (self.per_length * length + self.per_step * step);
         }
+        bounds
     }
 }
 
@@ -136,7 +137,7 @@ impl<'a> Ranking<'a> {
         kernel.centroid_dots(&table.tiles, &queries, &mut dots);
         std::array::from_fn(|index| {
             let (dots, mut bounds) = (&dots[index * block_count..][..block_count], vec![[0.0; LANES]; block_count]);
-            lower_bounds(kernel, dots, &table.factors, quantized[index], optimism.is_none(), &mut bounds);
+            lower_bounds(kernel, dots, &table.factors, Terms::new(quantized[index], optimism.is_none()), &mut bounds);
             if let Some((weight, spreads)) = optimism {
                 bounds.as_flattened_mut().iter_mut().zip(spreads).for_each(|(bound, spread)| *bound -= weight * spread);
             }
@@ -207,29 +208,12 @@ fn key(score: f32, list: u32) -> u64 {
 }
 
 per_cpu! {
-    /// Writes each centroid's probable least score, and returns a score that the nearest probably does not exceed.
-    fn lower_bounds(
-        dots: &[[i32; LANES]],
-        factors: &[BlockFactors],
-        query: Quantized,
-        by_distance: bool,
-        bounds: &mut [Lanes],
-    ) -> f32 {
-        let (weight, squares) = if by_distance { (2.0, 1.0) } else { (1.0, 0.0) };
-        let (gain, base, offset) = (weight * query.step, squares * query.square, OFFSET * query.sum);
-        let (per_length, per_step) = (gain * MARGIN_STEPS, weight * MARGIN_STEPS * query.square.sqrt());
-        let mut least = [f32::MAX; LANES];
+    /// Writes each centroid's probable least score.
+    fn lower_bounds(dots: &[[i32; LANES]], factors: &[BlockFactors], terms: Terms, bounds: &mut [Lanes]) {
         for ((dots, factors), bounds) in dots.iter().zip(factors).zip(bounds) {
-            for lane in 0..LANES {
-                let (step, length) = (factors.steps[lane], factors.lengths[lane]);
-                let product = gain * step * dots[lane].wrapping_sub(offset) as f32;
-                let estimate = factors.floors[lane] + base + squares * length * length - product;
-                let margin = per_length * length + per_step * step;
-                bounds[lane] = estimate - margin;
-                least[lane] = smaller(least[lane], estimate + margin);
-            }
+            // Without this barrier the compiler vectorises across iterations, with gathers.
+            *bounds = terms.bounds(std::hint::black_box(dots), factors, -1.0);
         }
-        fold(least, smaller)
     }
 
     /// Replaces `found` with the bounds that are at most `limit`, and their lists.

@@ -3,10 +3,14 @@
 
 use rayon::prelude::*;
 
+use super::bounds::Target;
 use super::probe::{EXACT_FIRST_LISTS, Effort, Plan, Probe, more_lists, qualifying_up_to, spans};
 use super::scan::scan_shared;
+use super::sieve::{Candidate, Sieve};
 use super::{Failure, Found, Nearest, Part, Query, check, groups, search};
+use crate::Centroids;
 use crate::kernel::TILE_QUERIES;
+use crate::space::Gauge;
 
 /// The searches that share a sweep. With more, their points would not stay in a core's cache.
 const TOGETHER_MAX: usize = 2560;
@@ -91,16 +95,15 @@ fn probe_all<'a>(plans: &'a [Plan<'a>]) -> Vec<Probe<'a>> {
             false => ranking.take(plan.first_lists),
         }));
     }
-    // Under a mask, it takes more lists to see k rows.
     let qualifying = qualifying_up_to(parts, group, usize::MAX);
-    let nearest = |plan: &Plan| plan.k.saturating_mul(16 * centroids.nlist()).div_ceil(qualifying.max(1));
+    let nearest = |plan: &Plan| first_sweep_lists(plan.k, centroids, qualifying);
     let split = plans.iter().zip(&chosen).map(|(plan, lists)| lists.split_at(nearest(plan).min(lists.len())));
     let (first, rest): (Vec<_>, Vec<_>) = split.unzip();
-    sweep(&plans[0], &first, &mut probes);
-    sweep(&plans[0], &rest, &mut probes);
+    sweep(&first, &mut probes);
+    sweep(&rest, &mut probes);
 
     let mut sizes = vec![0; centroids.nlist()];
-    for entry in group.iter().flat_map(|&part| &parts[part as usize].lists.entries) {
+    for entry in group.iter().flat_map(|&part| parts[part as usize].lists.entries()) {
         sizes[entry.list as usize] += entry.positions.len();
     }
     let held = |lists: &Vec<u32>| lists.iter().map(|&list| sizes[list as usize]).sum();
@@ -123,14 +126,43 @@ fn probe_all<'a>(plans: &'a [Plan<'a>]) -> Vec<Probe<'a>> {
         if more.iter().all(Vec::is_empty) {
             return probes;
         }
-        sweep(&plans[0], &more.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut probes);
+        sweep(&more.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut probes);
         chosen.iter_mut().zip(more).for_each(|(lists, more)| lists.extend(more));
     }
 }
 
-/// Has each probe visit its entry of `lists`.
-fn sweep(plan: &Plan, lists: &[&[u32]], probes: &mut [Probe]) {
-    let mut ends = vec![0; plan.centroids.nlist()];
+/// For each point and its lists, nearest first: the `k` rows that the codes put nearest, and some others, in no order.
+pub(crate) fn survey(parts: &[Part], points: &[(Vec<f32>, Gauge, Vec<u32>)], k: usize) -> Vec<Vec<Candidate>> {
+    let (centroids, group) = (parts[0].centroids, Vec::from_iter(0..parts.len() as u32));
+    let new_probe = |number: usize| {
+        let (point, gauge, _) = &points[number];
+        Probe::new(parts, &group, Target::new(centroids, point, false), Sieve::new(k, *gauge, f32::INFINITY))
+    };
+    let mut probes: Vec<Probe> = (0..points.len()).map(new_probe).collect();
+    let nearest = first_sweep_lists(k, centroids, qualifying_up_to(parts, &group, usize::MAX));
+    let (first, rest): (Vec<_>, Vec<_>) = points.iter().map(|(.., it)| it.split_at(nearest.min(it.len()))).unzip();
+    sweep(&first, &mut probes);
+    sweep(&rest, &mut probes);
+    let finish = |(number, mut probe): (usize, Probe)| {
+        if probe.sieve.is_crowded() {
+            let mut alone = new_probe(number);
+            alone.visit(&points[number].2);
+            probe.sieve = alone.sieve;
+        }
+        probe.sieve.into_candidates()
+    };
+    probes.into_iter().enumerate().map(finish).collect()
+}
+
+/// Under a mask, it takes more lists to see k rows.
+fn first_sweep_lists(k: usize, centroids: &Centroids, qualifying: usize) -> usize {
+    k.saturating_mul(16 * centroids.nlist()).div_ceil(qualifying.max(1))
+}
+
+/// Has each probe visit its entry of `lists`. They have the same parts and centroids.
+fn sweep(lists: &[&[u32]], probes: &mut [Probe]) {
+    let Some(&Probe { parts, group, ref target, .. }) = probes.first() else { return };
+    let mut ends = vec![0; target.centroids.nlist()];
     lists.iter().copied().flatten().for_each(|&list| ends[list as usize] += 1);
     let visited: Vec<u32> = (0..).zip(&ends).filter(|(_, count)| **count > 0).map(|(list, _)| list).collect();
     let mut visitors = vec![0; ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start))];
@@ -142,5 +174,5 @@ fn sweep(plan: &Plan, lists: &[&[u32]], probes: &mut [Probe]) {
         }
     }
     let of = |list: u32| &visitors[list.checked_sub(1).map_or(0, |before| ends[before as usize])..ends[list as usize]];
-    scan_shared(plan.parts, &spans(plan.parts, &plan.group, &visited), of, probes);
+    scan_shared(parts, &spans(parts, group, &visited), of, probes);
 }

@@ -16,6 +16,7 @@ use std::error::Error;
 
 use crate::{Centroids, Lists};
 pub use batch::search_batch;
+pub(crate) use batch::survey;
 pub(crate) use rescore::Nearest;
 pub(crate) use sieve::Candidate;
 

@@ -186,17 +186,9 @@ pub(crate) fn more_lists(lists: usize, remaining: usize, seen: usize, wanted: us
     if wanted >= qualifying { remaining } else { more.min(remaining) }
 }
 
-/// The `k` rows that the codes put nearest to `point` within `lists`, and some others, in no order.
-pub(crate) fn survey(parts: &[Part], point: &[f32], gauge: Gauge, lists: &[u32], k: usize) -> Vec<Candidate> {
-    let group: Vec<u32> = (0..parts.len() as u32).collect();
-    let mut sieve = Sieve::new(k, gauge, f32::INFINITY);
-    scan(parts, &Target::new(parts[0].centroids, point, false), &spans(parts, &group, lists), &mut sieve);
-    sieve.into_candidates()
-}
-
 pub(super) struct Probe<'a> {
-    parts: &'a [Part<'a>],
-    group: &'a [u32],
+    pub parts: &'a [Part<'a>],
+    pub group: &'a [u32],
     pub target: Target<'a>,
     pub sieve: Sieve,
     /// Qualifying rows in the lists visited, scanned or not.
@@ -205,7 +197,7 @@ pub(super) struct Probe<'a> {
 }
 
 impl<'a> Probe<'a> {
-    fn new(parts: &'a [Part<'a>], group: &'a [u32], target: Target<'a>, sieve: Sieve) -> Probe<'a> {
+    pub fn new(parts: &'a [Part<'a>], group: &'a [u32], target: Target<'a>, sieve: Sieve) -> Probe<'a> {
         Probe { parts, group, target, sieve, seen: 0, effort: Effort::default() }
     }
 
@@ -219,7 +211,7 @@ impl<'a> Probe<'a> {
     }
 
     /// Scans `lists`, and returns how many rows they hold, qualifying or not.
-    fn visit(&mut self, lists: &[u32]) -> usize {
+    pub fn visit(&mut self, lists: &[u32]) -> usize {
         for &part in self.group {
             let absent = &self.parts[part as usize].lists.absent;
             let wanted =

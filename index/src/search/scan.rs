@@ -18,7 +18,7 @@ use crate::kernel::{Kernel, LANES, Line, TILE_QUERIES, per_cpu};
 use crate::memory::{prefetch, prefetch_all};
 
 /// When the next span is the longer, how much more of it is asked for in one go.
-const PREFETCH_EXTRA_BLOCKS: usize = 8;
+const PREFETCH_EXTRA_LINES: usize = 80;
 
 /// Some rows of one list in one part.
 pub(super) struct Span {
@@ -226,11 +226,14 @@ per_cpu! {
     fn select(rows: &Admitted, next: Option<&Admitted>, limit: f32, stage: &mut Stage) {
         let mut upcoming = next.map(Admitted::blocks);
         for block @ (_, lines, _) in rows.blocks() {
-            upcoming.as_mut().and_then(Iterator::next).inspect(|(_, lines, _)| lines.iter().for_each(prefetch));
-            keep(KERNEL, rows.lists, block, &KERNEL.coarse_dots(&lines[..lines.len() - 2], &stage.bytes), limit, stage);
+            let ahead = upcoming.as_mut().and_then(Iterator::next).map_or(lines, |(_, lines, _)| lines);
+            let (ahead, factors) = ahead.split_at(lines.len() - 2);
+            factors.iter().for_each(prefetch);
+            let dots = KERNEL.coarse_dots(&lines[..ahead.len()], &stage.bytes, ahead);
+            keep(KERNEL, rows.lists, block, &dots, limit, stage);
         }
         if let Some(upcoming) = upcoming {
-            upcoming.take(PREFETCH_EXTRA_BLOCKS).for_each(|(_, lines, _)| lines.iter().for_each(prefetch));
+            upcoming.flat_map(|(_, lines, _)| lines).take(PREFETCH_EXTRA_LINES).for_each(prefetch);
         }
     }
 
