@@ -17,6 +17,8 @@ const BASELINE_ROWS: usize = 4096;
 const HOLDING_OUT_ROWS_MIN: usize = 2048;
 const SAMPLE_SPAN_BYTES: usize = 128 << 10;
 const BATCH_BYTES: usize = 16 << 20;
+/// A builder shares no batch this small with other threads.
+const SERIAL_BATCH_ROWS: usize = 256;
 /// Fixed, so that the same rows give the same index.
 const SEED: u64 = 0x4865_6172_7468;
 
@@ -121,7 +123,8 @@ fn sample(columns: &[&VectorColumn], dim: usize, rows: usize, rng: &mut StdRng) 
     Ok(sample)
 }
 
-pub(crate) fn build_lists(store: &Store, request: &BuildLists) -> Result<IndexFileMeta> {
+/// While the index `is_hot`, a small segment takes one thread, so that a steady ingest leaves searches a core.
+pub(crate) fn build_lists(store: &Store, request: &BuildLists, is_hot: bool) -> Result<IndexFileMeta> {
     let centroids = store.centroids(&request.centroids)?;
     let segment = store.segment(&request.segment)?;
     let column = vectors_of(&segment, request.index.field)?;
@@ -133,12 +136,13 @@ pub(crate) fn build_lists(store: &Store, request: &BuildLists) -> Result<IndexFi
         .filter(|&row| column.is_some_and(|column| column.is_valid(row)))
         .map(|row| row as u32)
         .collect();
-    let batch_rows = BATCH_BYTES / (dim * 4);
+    let is_serial = is_hot && rows.len() * dim * 4 <= 4 * BATCH_BYTES;
+    let batch_rows = if is_serial { SERIAL_BATCH_ROWS } else { BATCH_BYTES / (dim * 4) };
     let mut floats = vec![0.0; batch_rows.min(rows.len()) * dim];
     let mut builder = ListsBuilder::new(&centroids);
     for ((number, rows), column) in rows.chunks(batch_rows).enumerate().zip(column.iter().cycle()) {
         let floats = &mut floats[..rows.len() * dim];
-        let share = rows.len().div_ceil(rayon::current_num_threads());
+        let share = rows.len().div_ceil(rayon::current_num_threads()).max(SERIAL_BATCH_ROWS);
         let read = |(part, out)| column.read_ranked(number * batch_rows + part * share, out);
         floats.par_chunks_mut(share * dim).enumerate().try_for_each(read)?;
         store.devices.add(&mut builder, centroids.nlist(), rows, floats);

@@ -53,6 +53,10 @@ impl Heat {
         }
     }
 
+    pub fn is_hot(&self, index: IndexId) -> bool {
+        self.counts.lock().iter().any(|(&(of, _), &count)| of == index && count >= SEARCHES_MIN)
+    }
+
     /// Blocks, to save them if they have changed.
     pub fn most_searched(&self) -> Vec<Key> {
         let (saved, halved) = &mut *self.saved.lock();

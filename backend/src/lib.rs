@@ -130,7 +130,16 @@ impl Backend for LocalBackend {
     }
 
     async fn build_lists(&self, request: BuildLists) -> Result<IndexFileMeta> {
-        self.building(move |store| build::build_lists(store, &request)).await
+        let is_hot = request.segment.cooled.is_none() && self.heat.is_hot(request.index.id);
+        self.building(move |store| {
+            let lists = build::build_lists(store, &request, is_hot)?;
+            // Otherwise the first search after the swap waits for them, and it is the one to report a fault.
+            if is_hot && store.index_bytes() + lists.file.bytes <= store.index_capacity() {
+                let _ = store.lists(&request.segment, &lists);
+            }
+            Ok(lists)
+        })
+        .await
     }
 
     async fn calibrate(&self, request: Calibrate) -> Result<Vec<(f32, Vec<u32>)>> {

@@ -10,12 +10,14 @@ use arrow::{
 };
 use bytes::Bytes;
 use hearth_query::rows::{initial_values, widen};
-use hearth_types::{Column, Hidden, KeySketch, Result, TableDef, Tablet, TailPiece, Version, stamp};
+use hearth_types::{Column, Hidden, KeySketch, Result, TableDef, Tablet, TailPiece, Version, decoded_bytes, stamp};
 
 use crate::store::Store;
 
 /// What a lookup spends on passing over pieces, before it decodes them all at once instead.
 const SKETCH_TESTS_MAX: usize = 256;
+/// A query that copied more would be noticeably slower than the others.
+const FULL_RUN_BYTES: u64 = 128 << 10;
 
 /// A tail only grows until it is flushed, so two with the same first piece are prefixes of one another.
 #[derive(Clone, Default)]
@@ -24,8 +26,12 @@ pub(crate) struct DecodedTail {
     /// Of the table's definition.
     revision: Version,
     pieces: usize,
-    /// Each is over twice as long as the next, so there are few and a row is copied few times.
+    /// Each is full, or over twice as long as the next, so there are few and a row is copied few times.
     runs: Vec<RecordBatch>,
+}
+
+fn first_version(tablet: &Tablet) -> Option<Version> {
+    tablet.tail.front().map(|piece| piece.version)
 }
 
 fn decode(table: &TableDef, schema: &SchemaRef, piece: &TailPiece) -> Result<RecordBatch> {
@@ -46,7 +52,8 @@ impl DecodedTail {
         let (new, schema) = (tablet.tail.skip(self.pieces), table.stored_schema());
         let mut batches = new.iter().map(|piece| decode(table, &schema, piece)).collect::<Result<Vec<_>>>()?;
         let mut rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        while let Some(run) = self.runs.pop_if(|run| run.num_rows() <= 2 * rows) {
+        while let Some(run) = self.runs.pop_if(|run| run.num_rows() <= 2 * rows && decoded_bytes(run) < FULL_RUN_BYTES)
+        {
             rows += run.num_rows();
             batches.insert(0, run);
         }
@@ -60,6 +67,16 @@ impl Store {
     /// The rows of the tablet's tail, oldest first, with the table's stored columns.
     pub fn tail(&self, table: &TableDef, tablet: &Tablet) -> Result<Vec<RecordBatch>> {
         self.tail_unless(table, tablet, |_| false)
+    }
+
+    /// The same, but they stay in the cache only if queries have put them there, which need them until the swap.
+    pub fn tail_to_flush(&self, table: &TableDef, tablet: &Tablet) -> Result<Vec<RecordBatch>> {
+        let is_read = self.tails.peek(&tablet.id).is_some_and(|(tail, _)| Some(tail.first) == first_version(tablet));
+        let runs = self.tail(table, tablet);
+        if !is_read {
+            self.tails.remove(&tablet.id);
+        }
+        runs
     }
 
     /// The start of those rows, at least up to the last that has one of these identities. Decoding pieces one at a time
@@ -81,7 +98,7 @@ impl Store {
         tablet: &Tablet,
         can_do_without: impl Fn(usize) -> bool,
     ) -> Result<Vec<RecordBatch>> {
-        let Some(first) = tablet.tail.front().map(|piece| piece.version) else { return Ok(Vec::new()) };
+        let Some(first) = first_version(tablet) else { return Ok(Vec::new()) };
         let revision = table.revision;
         let cached = self.tails.get(&tablet.id).map(|(tail, _)| tail);
         let cached = cached.filter(|tail| (tail.first, tail.revision) == (first, revision));

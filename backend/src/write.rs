@@ -18,16 +18,14 @@ pub(crate) fn write_segment(store: &Store, request: WriteSegment) -> Result<Opti
     match request.rows {
         SegmentRows::New(batches) => sorter.write(&batches, sorter.counting(&batches, |_| ())?, false).map(Some),
         SegmentRows::Tail(tablet) => {
-            let batches = store.tail(table, &tablet)?;
-            store.tails.remove(&tablet.id);
+            let batches = store.tail_to_flush(table, &tablet)?;
             store.tail_keys.retain(|(id, _), _| *id != tablet.id);
             let version = tablet.tail.back().map(|piece| piece.version).unwrap_or_default();
             let segment = sorter.write(&batches, sorter.counting(&batches, |_| ())?, true)?;
             Ok(Some(SegmentMeta { version, supersedes: tablet.tail_superseding > 0, ..segment }))
         }
         SegmentRows::Merged(tablet, merge) if merge.keep == Keep::DroppedFromTail => {
-            let batches = store.tail(table, &tablet)?;
-            store.tails.remove(&tablet.id);
+            let batches = store.tail_to_flush(table, &tablet)?;
             let flushed: HashSet<_> = sorter.counting(&batches, |_| ())?.into_iter().collect();
             // The feed shows only what a commit left.
             let mut rows = sorter.counting(&batches, version_of)?;

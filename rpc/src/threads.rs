@@ -62,7 +62,7 @@ impl<T> From<JoinHandle<T>> for Task<T> {
 
 impl Threads {
     pub fn start() -> Result<Self> {
-        Self::build(Builder::new_multi_thread().thread_name("query"))
+        Self::build(Builder::new_multi_thread().thread_name("query").on_thread_start(system::allow_interruptions))
     }
 
     /// For long work. They leave their cores to any other thread that has something to do.

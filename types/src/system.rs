@@ -5,6 +5,7 @@ use std::{
     io, mem,
     os::{fd::AsRawFd, unix::fs::FileExt},
     sync::LazyLock,
+    time::Duration,
 };
 
 const RESERVE_BYTES_MAX: u64 = 256 << 20;
@@ -63,19 +64,27 @@ pub fn is_among_last_descriptors(descriptor: &impl AsRawFd) -> bool {
 
 /// Has this thread leave its core to any other that wakes, as far as the system allows.
 pub fn give_way() {
+    // A greater niceness would leave it too little beside the machine's other processes.
     #[cfg(target_os = "linux")]
-    {
-        // More would leave it too little beside the machine's other processes.
-        const NICENESS: i32 = 4;
-        // Since Linux 6.12, a thread that wakes preempts at once only one with a longer slice than its own.
-        const SLICE_NS: u64 = 6_000_000;
-        // SAFETY: it is plain integers, which the call only reads. On Linux, 0 names the calling thread in both calls.
-        unsafe {
-            let mut wanted: libc::sched_attr = mem::zeroed();
-            (wanted.size, wanted.sched_policy) = (size_of_val(&wanted) as u32, libc::SCHED_BATCH as u32);
-            (wanted.sched_nice, wanted.sched_runtime) =
-                (libc::getpriority(libc::PRIO_PROCESS, 0).max(NICENESS), SLICE_NS);
-            libc::syscall(libc::SYS_sched_setattr, 0, &wanted, 0);
-        }
+    schedule(true, 4, Duration::from_millis(6));
+}
+
+/// The calling thread keeps its share of a core, but a thread that wakes for a short request need not wait for it.
+pub fn allow_interruptions() {
+    #[cfg(target_os = "linux")]
+    schedule(false, i32::MIN, Duration::from_millis(4));
+}
+
+/// Since Linux 6.12, a thread that wakes preempts at once only one with a longer slice than its own, which is under 3 ms.
+#[cfg(target_os = "linux")]
+fn schedule(is_batch: bool, niceness_min: i32, slice: Duration) {
+    // SAFETY: it is plain integers, which the call only reads. On Linux, 0 names the calling thread in each call.
+    unsafe {
+        let policy = if is_batch { libc::SCHED_BATCH } else { libc::sched_getscheduler(0) };
+        let mut wanted: libc::sched_attr = mem::zeroed();
+        (wanted.size, wanted.sched_policy) = (size_of_val(&wanted) as u32, policy as u32);
+        (wanted.sched_nice, wanted.sched_runtime) =
+            (libc::getpriority(libc::PRIO_PROCESS, 0).max(niceness_min), slice.as_nanos() as u64);
+        libc::syscall(libc::SYS_sched_setattr, 0, &wanted, 0);
     }
 }
