@@ -3,7 +3,7 @@
 
 mod ahead;
 mod build;
-mod cluster;
+mod clustering;
 mod device;
 mod filter;
 mod heat;

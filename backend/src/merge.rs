@@ -8,7 +8,7 @@ use hearth_types::{Keys, Result, SegmentMeta, TableDef, Tablet};
 
 use crate::{
     ahead::Ahead,
-    cluster::run_count,
+    clustering::run_count,
     identity::survivors,
     source::Source,
     store::Store,

@@ -19,6 +19,7 @@ mod search;
 mod session;
 mod statements;
 mod throttle;
+mod user_variables;
 mod variables;
 mod write;
 

@@ -8,7 +8,7 @@ use hearth_query::plan::{Engine, Lookup, Template};
 use hearth_rpc::{Backends, InFlight, Running, Threads, join_error, net::Network};
 use hearth_state::Store;
 use hearth_storage::objects::{Bucket, Buckets};
-use hearth_types::{Error, NodeId, Result, Version, failpoint, tier::Resource};
+use hearth_types::{Error, NodeId, Result, Version, tier::Resource};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tokio::sync::{Semaphore, watch};
@@ -76,13 +76,6 @@ impl Node {
     /// Returns once the commit is durable, and visible here.
     pub async fn commit(&self, command: Command) -> Result<Version> {
         self.group.propose(command).await?
-    }
-
-    /// Commits what a client is waiting for.
-    pub async fn commit_rows(&self, command: Command) -> Result<Version> {
-        let version = self.commit(command).await?;
-        failpoint::reach("committed").await;
-        Ok(version)
     }
 
     /// Runs blocking calls to an object store.

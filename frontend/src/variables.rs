@@ -1,8 +1,7 @@
 //! System variables. Each is honoured, refused, or accepted with a warning that says what happens instead.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use datafusion::common::ScalarValue;
 use hearth_query::{
     plan::{Tuning, Value},
     statement::Warning,
@@ -10,48 +9,13 @@ use hearth_query::{
     time_zone,
 };
 use hearth_rpc::{BackendSettings, Device};
-use hearth_types::{
-    Code, Error, Result,
-    limits::{NAME_CHARS_MAX, PACKET_BYTES_MAX},
-    parse_size,
-};
+use hearth_types::{Code, Error, Result, limits::PACKET_BYTES_MAX, parse_size};
 
-use crate::{FrontendOptions, SERVER_VERSION};
+use crate::{FrontendOptions, SERVER_VERSION, user_variables::UserVariables};
 
 const BUILD_THREADS_MAX: usize = 1024;
-const USER_VARIABLES_MAX: usize = 1024;
-/// For all of a session's user variables together.
-const USER_BYTES_MAX: usize = PACKET_BYTES_MAX;
 const SLOW_SECONDS_MAX: f64 = 31_536_000.0;
 const UTC: &str = "+00:00";
-
-/// A session's `@name`s. A copy is cheap.
-#[derive(Clone, Default)]
-pub(crate) struct UserVariables(Arc<BTreeMap<String, Arc<ScalarValue>>>);
-
-impl UserVariables {
-    pub fn get(&self, name: &str) -> ScalarValue {
-        self.0.get(name).map_or(ScalarValue::Null, |value| ScalarValue::clone(value))
-    }
-
-    /// After an error the copy must be dropped.
-    pub fn set(&mut self, name: &str, value: ScalarValue) -> Result<()> {
-        let values = Arc::make_mut(&mut self.0);
-        if value.is_null() {
-            values.remove(name);
-        } else {
-            values.insert(name.to_owned(), Arc::new(value));
-        }
-        let bytes: usize = values.values().map(|value| value.size()).sum();
-        if name.chars().count() > NAME_CHARS_MAX || values.len() > USER_VARIABLES_MAX || bytes > USER_BYTES_MAX {
-            let limits = format!("{USER_VARIABLES_MAX} user variables of {} MiB in all", USER_BYTES_MAX >> 20);
-            return Err(Error::invalid(format_args!(
-                "A session has at most {limits}, with names of {NAME_CHARS_MAX} characters"
-            )));
-        }
-        Ok(())
-    }
-}
 
 /// The variables that can take more than one value.
 #[derive(Clone)]

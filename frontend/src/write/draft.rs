@@ -139,9 +139,13 @@ impl Draft {
         }
         loop {
             unlocked(node, &tables, &write.jobs).await?;
-            match node.commit_rows(Command::Write(write.clone())).await {
+            match node.commit(Command::Write(write.clone())).await {
                 Err(error) if error.code == Code::LOCK_WAIT => {}
-                outcome => return outcome,
+                Err(error) => return Err(error),
+                Ok(version) => {
+                    failpoint::reach("committed").await;
+                    return Ok(version);
+                }
             }
         }
     }
