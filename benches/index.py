@@ -17,6 +17,9 @@ from timing import BUILD_THREADS, Timing, curve, fastest, timed
 class Results:
     searches: list[tuple[str, ...]] = field(default_factory=list)
     builds: list[tuple[str, ...]] = field(default_factory=list)
+    scanned: list[float] = field(default_factory=list)
+    memory: float = 0
+    """Both in bytes a second. Other machines on a host slow its memory at times, so the best reading counts."""
     curves: dict[str, charts.Curves] = field(default_factory=dict)
     kernel: str = ""
 
@@ -44,14 +47,14 @@ def measure(data: DataSet, results: Results) -> None:
         gap = lead(timings[0].seconds_per_query, timing.seconds_per_query, 7 if engine == "IVFFlat" else 1)
         name, gap = (f"`{data.name}`", "") if engine == "Hearth" else ("", gap)
         results.searches.append((name, engine + (f": {variant}" if variant else ""), *cells(timing), gap))
-    results.kernel = index.kernel
+    results.kernel, results.memory = index.kernel, max(results.memory, memory)
+    results.scanned.append(scanned)
     results.builds.append(
         (
             f"`{data.name}`",
             f"{index.build_seconds:.1f} s / {peer.build_seconds:.1f} s",
             lead(index.build_seconds, peer.build_seconds, 3 if data.name == "sift" else 1),
             f"{index.memory_bytes / 1e6:,.0f} MB / {peer.memory_bytes / 1e6:,.0f} MB",
-            f"{scanned / 1e9:.1f} / {memory / 1e9:.1f} GB/s: {scanned / memory:.0%}",
         )
     )
 
@@ -65,7 +68,9 @@ def main() -> None:
     print_table(results.searches, "Set", "Index", "Width", "Recall", "µs", "Hearth's lead")
     charts.draw("index", results.curves)
     build = f"Build on {BUILD_THREADS} threads: Hearth / IVFFlat"
-    print_table(results.builds, "Set", build, "Lead", "Memory", "Codes scanned / memory read")
+    shares = [f"{it / 1e9:.1f} GB/s: {it / results.memory:.0%}" for it in results.scanned]
+    rows = [(*row, share) for row, share in zip(results.builds, shares, strict=True)]
+    print_table(rows, "Set", build, "Lead", "Memory", f"Codes scanned, against {results.memory / 1e9:.1f} GB/s")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ SECTIONS = "index peers serving search scale hundred tpch overload changes loadi
 PROGRAMS = [["--bin", "hearth"], ["--package", "hearth-index", "--example", "measure"]]
 
 
-def run(section: str, arguments: list[str], writes: bool) -> str:
-    """What the section prints. It draws its charts only if it is told where."""
+def run(section: str, arguments: list[str], writes: bool) -> str | None:
+    """What the section prints, unless it fails. It draws its charts only if it is told where."""
     command = [sys.executable, str(Path(__file__).with_name(f"{section}.py")), *arguments]
     environment = {**os.environ, **({"HEARTH_CHARTS": str(PAGE.parent / "charts")} if writes else {})}
     lines = []
@@ -23,9 +23,7 @@ def run(section: str, arguments: list[str], writes: bool) -> str:
         for line in process.stdout or ():
             print(line, end="", flush=True)
             lines.append(line)
-    if process.returncode:
-        sys.exit(f"{section} ended with status {process.returncode}")
-    return "".join(lines)
+    return None if process.returncode else "".join(lines)
 
 
 def write(section: str, text: str) -> None:
@@ -46,10 +44,15 @@ def main() -> None:
     for program in [] if chosen.no_build or "--help" in chosen.arguments else PROGRAMS:
         subprocess.run(["cargo", "build", "--release", "--locked", *program], cwd=CHECKOUT, check=True)
     writes = chosen.write or not chosen.section
+    failed = []
     for section in [chosen.section] if chosen.section else SECTIONS:
         text = run(section, chosen.arguments, writes)
-        if writes:
+        if text is None:
+            failed.append(section)
+        elif writes:
             write(section, text)
+    if failed:
+        sys.exit(f"these sections failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

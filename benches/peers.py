@@ -99,10 +99,15 @@ def rows_of(whole: DataSet, engines: Engines, curves: dict[str, charts.Curves]) 
     yield "", f"{CLIENTS} clients", *(f"{rate:,.0f} a second" for rate in rates), leads
     curves[data.name] = {name: curve(*run, data, EF_MAX) for name, run in zip(variants, runs, strict=True)}
     for column, count in GROUPS.items():
-        values = np.random.default_rng(2).integers(count, size=FILTERED_QUERIES).tolist()
+        values = np.random.default_rng(2).choice(count, FILTERED_QUERIES, replace=count < FILTERED_QUERIES).tolist()
         data = among_groups(whole.first(FILTERED_QUERIES), engines.groups[column], values)
-        _, (ours, *theirs), cells = race(data, engines.variants(data, column, values))
+        variants = engines.variants(data, column, values)
+        first = variants["Hearth"][""][0](None)
+        _, (ours, *theirs), cells = race(data, variants)
         yield "", f"A filter that keeps {100 / count:g}%", *cells, lead(ours, min(theirs), 2)
+        if count >= FILTERED_QUERIES:
+            new = Timing(0, first.recall(data), first.seconds / FILTERED_QUERIES)
+            yield "", "The same, with new values", cell("", new), "", "", lead(new.seconds_per_query, min(theirs), 2)
 
 
 def main() -> None:
