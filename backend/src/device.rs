@@ -18,7 +18,7 @@ pub(crate) struct Devices {
     logged: Mutex<Option<Fallback>>,
 }
 
-fn failure(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
+pub(crate) fn failure(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
     Error::find_in(&*error).cloned().unwrap_or_else(|| Error::invalid(error))
 }
 

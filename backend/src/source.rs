@@ -73,6 +73,10 @@ impl Source {
         }
     }
 
+    pub fn is_local(&self) -> bool {
+        !matches!(&self.rows, Rows::Segment(segment, _) if !segment.is_local())
+    }
+
     pub fn page_count(&self) -> usize {
         self.page_of(self.rows() - 1) + 1
     }

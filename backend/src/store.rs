@@ -24,6 +24,8 @@ use crate::{
 /// Each open segment holds a file descriptor, so none counts as less than its share of this many.
 const OPEN_SEGMENTS_MAX: u64 = 4096;
 const OPEN_SEGMENTS_BYTES: u64 = 512 << 20;
+/// What is worked out from one segment may take one part in this many of the page cache.
+const DERIVED_SHARE: u64 = 4;
 
 #[derive(Clone)]
 pub(crate) struct ByBytes;
@@ -102,6 +104,11 @@ impl Store {
 
     pub fn index_capacity(&self) -> u64 {
         self.indexes.capacity()
+    }
+
+    /// Whether so large an array would stay among the pages for long enough to repay its making.
+    pub fn is_worth_caching(&self, bytes: u64) -> bool {
+        bytes <= self.pages.capacity() / DERIVED_SHARE
     }
 
     pub fn segment(&self, meta: &SegmentMeta) -> Result<Arc<Segment>> {

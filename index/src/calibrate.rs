@@ -113,7 +113,7 @@ fn neighbour_ranks(centroids: &Centroids, lists: &[&Lists], queries: &[&[f32]], 
         (0..).zip(order).for_each(|(rank, &list)| rank_of[list as usize] = rank);
         let others = found.iter().take(k + 1).filter_map(|row| {
             let (lists, position) = (lists[row.part as usize], row.position);
-            let list = lists.list_at(position);
+            let list = lists.entry_with(position).list;
             (list != *own_list || !lists.record(position as usize).eq(own.record(0))).then_some(rank_of[list as usize])
         });
         others.collect()

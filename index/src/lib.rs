@@ -35,4 +35,6 @@ pub use gpu::{Answer, Estimate, Fallback, Gpu, Request, Usage};
 pub use kernel::kernel_name;
 pub use lists::Lists;
 pub use metric::{Metric, distance, l1_distance};
-pub use search::{Basis, Found, Hit, Part, Query, VectorSource, probe::few_rows, search, search_batch};
+pub use search::{
+    Basis, Found, Hit, Part, Picked, Query, VectorSource, probe::few_rows, search, search_batch, search_picked,
+};

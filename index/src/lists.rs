@@ -77,6 +77,10 @@ impl Roster {
         self.words(mask).flat_map(|(start, bits)| ones(bits).map(move |bit| start + bit as u32))
     }
 
+    pub fn has(&self, row: u32) -> bool {
+        self.runs.get(self.runs.partition_point(|&[_, last]| last < row)).is_some_and(|&[first, _]| first <= row)
+    }
+
     /// It stops once it has found `enough`, since a mask of deletions is nearly all ones and costs more than a probe.
     pub fn count(&self, mask: &[u64], enough: usize) -> usize {
         let mut count = 0;
@@ -144,8 +148,8 @@ impl Lists {
         block.iter().map(move |line| line.0[position % LANES]).chain(self.fine(position).iter().copied())
     }
 
-    pub(crate) fn list_at(&self, position: u32) -> u32 {
-        self.entries[self.entries.partition_point(|entry| entry.end <= position)].list
+    pub(crate) fn entry_with(&self, position: u32) -> Entry {
+        self.entry_at(self.entries.partition_point(|entry| entry.end <= position))
     }
 
     /// Of the lists that have rows, in order.

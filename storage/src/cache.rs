@@ -4,7 +4,7 @@
 //! one scan, however large, displaces no piece that is in regular use. Nothing is synced, since every read is checked.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, hash_map},
     io,
     sync::Arc,
     time::{Duration, Instant},
@@ -35,6 +35,8 @@ struct Index {
     /// Those on probation and then the protected, each by last use and with their bytes.
     queues: [(BTreeMap<u64, Piece>, u64); 2],
     uses: u64,
+    /// The bytes of each file's pieces, which do not overlap.
+    held: HashMap<FileName, u64>,
 }
 
 /// What a file takes on the disk.
@@ -43,7 +45,18 @@ fn weight((_, _, bytes): Piece) -> u64 {
 }
 
 impl Index {
-    fn remove(&mut self, piece: Piece) -> Option<Entry> {
+    fn remove(&mut self, piece @ (name, _, bytes): Piece) {
+        if self.unqueue(piece).is_some()
+            && let hash_map::Entry::Occupied(mut held) = self.held.entry(name)
+        {
+            *held.get_mut() -= bytes;
+            if *held.get() == 0 {
+                held.remove();
+            }
+        }
+    }
+
+    fn unqueue(&mut self, piece: Piece) -> Option<Entry> {
         let entry = self.entries.remove(&piece)?;
         let (queue, bytes) = &mut self.queues[usize::from(entry.probation.is_none())];
         queue.remove(&entry.last_use);
@@ -52,7 +65,9 @@ impl Index {
     }
 
     fn push(&mut self, piece: Piece, probation: Option<Instant>) {
-        self.remove(piece);
+        if self.unqueue(piece).is_none() {
+            *self.held.entry(piece.0).or_default() += piece.2;
+        }
         self.uses += 1;
         self.entries.insert(piece, Entry { probation, last_use: self.uses });
         let (queue, bytes) = &mut self.queues[usize::from(probation.is_none())];
@@ -110,6 +125,10 @@ impl DiskCache {
         self.capacity
     }
 
+    pub fn bytes_of(&self, name: FileName) -> u64 {
+        self.index.lock().held.get(&name).copied().unwrap_or(0)
+    }
+
     /// Counts as a use. With `protects` the piece skips its probation.
     pub fn touch(&self, piece: Piece, protects: bool) -> bool {
         let mut index = self.index.lock();
@@ -148,7 +167,7 @@ impl DiskCache {
     pub fn evict(&self, is_unwanted: impl Fn(Piece) -> bool) -> Result<()> {
         let mut index = self.index.lock();
         let evicted: Vec<_> = index.entries.keys().copied().filter(|&piece| is_unwanted(piece)).collect();
-        evicted.iter().for_each(|&piece| _ = index.remove(piece));
+        evicted.iter().for_each(|&piece| index.remove(piece));
         drop(index);
         self.delete(evicted)
     }
@@ -182,6 +201,8 @@ mod tests {
         (100..200).for_each(|job| cache.insert(piece(job), &[0; 4096], false));
         assert_eq!(disk.list(DIR).unwrap().len(), 10);
         assert!(!cache.touch(piece(4), false));
+        assert_eq!([3, 4].map(|job| cache.bytes_of(piece(job).0)), [4096, 0]);
+        assert_eq!(cache.index.lock().held.len(), 10);
 
         let (cache, mut out) = (DiskCache::open(disk.clone(), 10 * 4096).unwrap(), [0]);
         assert!((0..4).all(|job| cache.read(piece(job), 7, &mut out) && out == [job as u8]));

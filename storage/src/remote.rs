@@ -125,6 +125,10 @@ impl Remote {
         self.cache.capacity()
     }
 
+    pub(crate) fn has_cached(&self, file: &RemoteFile) -> bool {
+        self.cache.bytes_of(file.meta.name) == file.meta.bytes
+    }
+
     pub fn evict(&self, is_unwanted: impl Fn(FileName) -> bool) -> Result<()> {
         self.cache.evict(|(name, ..)| is_unwanted(name))
     }

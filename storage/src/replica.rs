@@ -46,7 +46,10 @@ impl Replica {
     }
 
     pub fn is_local(&self) -> bool {
-        self.local.get().is_some()
+        match &self.remote {
+            Some(file) => self.files.remote().is_ok_and(|remote| remote.has_cached(file)),
+            None => self.local.get().is_some(),
+        }
     }
 
     pub fn read(&self, offset: u64, out: &mut [u8], check: Check) -> Result<()> {

@@ -1,6 +1,10 @@
-"""The GPU from SQL down, on a stand-in for NVIDIA's driver that runs the real kernels on the host."""
+"""The GPU from SQL down, on a stand-in for NVIDIA's driver that runs the real kernels on the host.
+
+With HEARTH_TEST_REAL_GPU set, the tests that need no fault use the machine's own driver instead.
+"""
 
 import functools
+import os
 import platform
 import subprocess
 import sys
@@ -20,11 +24,16 @@ MANY = "SELECT q.id, n.id FROM q, LATERAL (SELECT id FROM t ORDER BY vector_dist
 
 
 @pytest.fixture(scope="module")
-def driver(tmp_path_factory):
+def stand_in(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("cuda"), ROOT / "index/tests/stand_in"
     flags = (source / "flags").read_text().split() + ["-fcf-protection=none"] * (platform.machine() == "x86_64")
     subprocess.run(["cc", *flags, source / "driver.c", "-lm", "-o", folder / "libcuda.so"], check=True)
     return {"LD_LIBRARY_PATH": str(folder), "CUDA_VISIBLE_DEVICES": "0"}
+
+
+@pytest.fixture
+def driver(request):
+    return {} if "HEARTH_TEST_REAL_GPU" in os.environ else request.getfixturevalue("stand_in")
 
 
 @contextmanager
@@ -84,8 +93,8 @@ def test_a_full_device_leaves_the_search_to_the_cpu(tmp_path, driver):
 
 
 @pytest.mark.parametrize("fault", [{"CUDA_STAND_IN_CORRUPT": "2"}, {"CUDA_STAND_IN_FAIL_CALL": "1500"}])
-def test_a_faulty_device_leaves_every_search_to_the_cpu(tmp_path, driver, fault):
-    with serving(tmp_path, driver | fault) as (sql, server):
+def test_a_faulty_device_leaves_every_search_to_the_cpu(tmp_path, stand_in, fault):
+    with serving(tmp_path, stand_in | fault) as (sql, server):
         sql("SET ivf_nprobe = 12")
         rows, _ = on(sql, "cpu", SEARCH)
         for _ in range(200):

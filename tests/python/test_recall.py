@@ -1,6 +1,7 @@
 """The recall target, on queries that the index has not seen."""
 
 import functools
+import itertools
 import json
 import re
 
@@ -80,12 +81,24 @@ def test_the_target_is_met_under_filters(sql, condition, rows):
 
 def test_a_small_tenant_costs_what_its_rows_do(sql):
     for tenant in (90, 300):
-        counters = analyze(sql, SEARCH.format(f"t WHERE tenant = {tenant}", 10))
+        # From its second use on, a filter has its rows' vectors.
+        counters = [analyze(sql, SEARCH.format(f"t WHERE tenant = {tenant}", 10)) for _ in range(2)][1]
         assert counters["pages_read"] == counters["lists_probed"] == 0
         assert counters["rows_rescored"] == (TENANT == tenant).sum()
     found = sql(SEARCH.format("t WHERE tenant IN (90, 300, -1) AND id % 2 = 1", 1000))
     rows = np.isin(TENANT, (90, 300)) & (np.arange(ROWS) % 2 == 1)
     assert [row for (row,) in found] == nearest(BASE, ASKED[:1], 1000, rows)[0].tolist()
+
+
+def test_a_new_tenant_is_exact_and_has_few_of_its_vectors_read(sql):
+    sql("WARM UP TABLE t")
+    for tenant in range(50, 60):
+        counters = analyze(sql, SEARCH.format(f"t WHERE tenant = {tenant}", 10))
+        assert counters["pages_read"] == counters["lists_probed"] == 0
+        assert 10 <= counters["rows_rescored"] <= 30 and counters["rows_scanned"] <= (TENANT == tenant).sum()
+    for tenant, k in zip(range(60, 80), itertools.cycle([1, 10, 30, 200])):
+        found = sql(SEARCH.format(f"t WHERE tenant = {tenant}", k))
+        assert [row for (row,) in found] == nearest(BASE, ASKED[:1], k, TENANT == tenant)[0].tolist()
 
 
 def test_the_width_follows_the_target_and_k(sql):

@@ -119,7 +119,7 @@ impl RowFilter {
         let Rows::Segment(segment, _) = &source.rows else { return Ok(None) };
         let (table, mut fewest) = (&self.table, None::<Vec<u32>>);
         for wanted in self.wanted.get_or_init(|| Wanted::by(&self.filter, table)) {
-            if may_make || wanted.is_at_hand(store, table, segment) {
+            if may_make || wanted.count(store, table, segment.name()).is_some() {
                 let rows_max = fewest.as_ref().map_or(source.rows() / ROWS_PER_PICK, Vec::len);
                 fewest = wanted.rows(store, table, (source, segment), rows_max)?.or(fewest);
             }

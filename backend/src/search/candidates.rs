@@ -7,7 +7,7 @@ use hearth_index::few_rows;
 use hearth_rpc::{ReadStats, Search};
 use hearth_types::Result;
 
-use super::{FilterKey, Kept, lists::Index};
+use super::{FilterKey, Kept, lists::Index, picked::Codes};
 use crate::{
     filter::{Passed, RowFilter, unset},
     source::Source,
@@ -24,6 +24,8 @@ pub(super) struct Candidates {
     pub at_hand: Option<(Arc<[u32]>, ArrayRef)>,
     /// `None` if the rows are scored exactly.
     pub index: Option<Index>,
+    /// Set if a few rows are scored through their codes.
+    pub codes: Option<Codes>,
     pub has_lists: bool,
     /// Of the rows. Without a filter it is an estimate.
     pub qualifying_share: f64,
@@ -110,7 +112,8 @@ fn still_live(Kept { rows, count, .. }: Kept, source: &Source) -> (Selection, us
     select(passed, source)
 }
 
-pub(super) fn gather(store: &Store, Search { read, ask }: &Search, stats: &mut ReadStats) -> Result<Vec<Candidates>> {
+pub(super) fn gather(store: &Store, search: &Search, stats: &mut ReadStats) -> Result<Vec<Candidates>> {
+    let Search { read, ask } = search;
     let filter = read.filter.clone().map(|filter| RowFilter::new(filter, read.table.clone()));
     let key = read.filter.as_ref().and_then(|filter| FilterKey::of(store, &read.table, filter, ask.index.field));
     let mut all = Vec::new();
@@ -141,7 +144,12 @@ pub(super) fn gather(store: &Store, Search { read, ask }: &Search, stats: &mut R
             let lists = lists.filter(|_| source.vectors(&read.table, read.table.position(ask.index.field)).is_some());
             let needed = lists.filter(|_| !matches!(rows, Selection::Few(_)));
             let index = needed.map(|(segment, lists)| Index::open(store, segment, lists)).transpose()?.flatten();
-            all.push(Candidates { index, has_lists: lists.is_some(), rows, at_hand, qualifying_share, source });
+            let codes = match (&rows, &at_hand, lists) {
+                (Selection::Few(few), None, Some(lists)) => Codes::open(store, search, lists, few.len())?,
+                _ => None,
+            };
+            let has_lists = lists.is_some();
+            all.push(Candidates { index, codes, has_lists, rows, at_hand, qualifying_share, source });
         }
     }
     Ok(all)

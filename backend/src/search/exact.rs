@@ -44,7 +44,7 @@ impl Searcher<'_> {
         stats: &mut ReadStats,
     ) -> Result<()> {
         let (table, mut pieces, mut total) = (&self.search.read.table, Vec::new(), 0);
-        for (part, candidates) in all.iter().enumerate().filter(|(_, candidates)| candidates.index.is_none()) {
+        for (part, candidates) in all.iter().enumerate().filter(|(_, it)| it.index.is_none() && it.codes.is_none()) {
             let Candidates { source, rows, .. } = candidates;
             if let Selection::Few(rows) = rows {
                 match &candidates.at_hand {

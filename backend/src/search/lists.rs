@@ -26,8 +26,8 @@ const COOLED_LOOKAHEAD: usize = 256;
 const WHOLE_SHARE_MIN: f32 = 0.9;
 
 pub(super) struct Index {
-    centroids: Arc<Centroids>,
-    lists: Arc<Lists>,
+    pub centroids: Arc<Centroids>,
+    pub lists: Arc<Lists>,
     /// Set if `lists` has only those that have been fetched.
     cold: Option<ColdLists>,
 }
@@ -82,11 +82,17 @@ struct Announced<'a> {
     waiting: Mutex<(Vec<(usize, u32)>, Fetched)>,
 }
 
-struct StoredVectors<'a> {
+pub(super) struct StoredVectors<'a> {
     column: &'a VectorColumn,
     meter: &'a Meter,
-    /// For a cooled segment, with its position among the candidates.
+    /// For a segment that is read from an object store, with its position among the candidates.
     announced: Option<(&'a Announced<'a>, usize)>,
+}
+
+impl<'a> StoredVectors<'a> {
+    pub fn local(column: &'a VectorColumn, meter: &'a Meter) -> Self {
+        Self { column, meter, announced: None }
+    }
 }
 
 impl VectorSource for StoredVectors<'_> {
@@ -154,7 +160,7 @@ impl Searcher<'_> {
             debug_assert_eq!(centroids.metric(), index_metric(ask.index.metric));
             let column = source.vectors(&read.table, column[0]);
             let column = column.ok_or_else(|| Error::internal("indexed vectors differ in length"))?;
-            let announced = source.is_cooled().then_some((&announced, position));
+            let announced = (source.is_cooled() && !source.is_local()).then_some((&announced, position));
             let vectors = StoredVectors { column, meter: self.meter, announced };
             indexed.push((position as u32, centroids, lists, rows.mask().map(words), vectors));
             extent.nlist = extent.nlist.max(centroids.nlist());

@@ -7,6 +7,7 @@
 
 mod batch;
 pub(crate) mod bounds;
+mod picked;
 pub(crate) mod probe;
 mod rescore;
 mod scan;
@@ -17,6 +18,7 @@ use std::error::Error;
 use crate::{Centroids, Lists};
 pub use batch::search_batch;
 pub(crate) use batch::survey;
+pub use picked::{Picked, search_picked};
 pub(crate) use rescore::Nearest;
 pub(crate) use sieve::Candidate;
 

@@ -94,7 +94,7 @@ impl<'a> Plan<'a> {
         let qualifying = qualifying_up_to(parts, &group, few.max(query.k).saturating_add(1));
         let all_needed = query.radius.is_none() && nearest.is_empty() && qualifying <= query.k;
         let codes_help = !all_needed && qualifying > few;
-        let Some((point, gauge)) = codes_help.then(|| centroids.space.place_query(query.vector)).flatten() else {
+        let Some(placed) = codes_help.then(|| centroids.space.place_query(query.vector)).flatten() else {
             for (number, part) in members() {
                 nearest.score_all(number, part.lists.roster.qualifying(part.mask))?;
             }
@@ -104,11 +104,24 @@ impl<'a> Plan<'a> {
         for (number, part) in members() {
             nearest.score_all(number, part.lists.roster.strays.iter().copied().filter(|&row| part.admits(row)))?;
         }
-        let (k, limit, nlist) = (query.k, gauge.limit_for_distance(nearest.bound()), centroids.nlist());
+        Ok(Some(Plan::new(parts, group, query, placed, nearest.bound())))
+    }
+
+    /// A row further away than `bound` is out.
+    pub fn new(
+        parts: &'a [Part<'a>],
+        group: Vec<u32>,
+        query: &Query,
+        (point, gauge): (Vec<f32>, Gauge),
+        bound: f64,
+    ) -> Plan<'a> {
+        let centroids = parts[group[0] as usize].centroids;
+        let rows: usize = group.iter().map(|&number| parts[number as usize].lists.len()).sum();
+        let (k, limit, nlist) = (query.k, gauge.limit_for_distance(bound), centroids.nlist());
         let (exact, first_lists) = (is_exact(centroids, query), first_lists(centroids, query));
         let widening =
             Widening { k, basis: query.basis, average: (rows * query.nprobe.min(nlist)) as f64 / nlist as f64 };
-        Ok(Some(Plan { parts, group, centroids, point, gauge, k, limit, exact, first_lists, widening }))
+        Plan { parts, group, centroids, point, gauge, k, limit, exact, first_lists, widening }
     }
 
     /// Finds the rows that may be among the nearest, on the CPU.

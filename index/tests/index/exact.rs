@@ -1,9 +1,22 @@
-//! A full probe and a range search equal brute force, whatever the data.
+//! A full probe, a range search and a search of picked rows equal brute force, whatever the data.
 
 use hearth_index::*;
 use rand::prelude::*;
 
 use crate::data::*;
+
+/// Picks the rows that qualify, NULL ones too, and one past the last.
+fn run_picked(segments: &[Segment], query: &Query) -> Found {
+    let rows = |segment: &Segment| -> Vec<u32> {
+        let end = segment.rows[segment.rows.len() - 1] + 1;
+        let qualifies = |row: u32| segment.mask.as_ref().is_none_or(|it| it[row as usize / 64] >> (row % 64) & 1 == 1);
+        (0..end).filter(|&row| qualifies(row)).chain([end]).collect()
+    };
+    let owned: Vec<_> = segments.iter().map(|segment| (rows(segment), segment.lists.positions())).collect();
+    let picked: Vec<_> = owned.iter().map(|(rows, positions)| Picked { rows, positions }).collect();
+    let parts: Vec<_> = segments.iter().map(|segment| Part { mask: None, ..segment.part() }).collect();
+    search_picked(&parts, &picked, query).unwrap()
+}
 
 /// Random segments, masks and queries over `rows` vectors of one shape.
 fn check(shape: Shape, metric: Metric, rows: usize, dim: usize, seed: u64) {
@@ -32,11 +45,14 @@ fn check(shape: Shape, metric: Metric, rows: usize, dim: usize, seed: u64) {
         let full = Query { keep_ties: rng.random(), ..top(vector, k, 40) };
         let expected = brute_force(&segments, &full);
         assert_eq!(run(&segments, &full).hits, expected, "{context}");
+        assert_eq!(run_picked(&segments, &Query { nprobe: 1, ..full }).hits, expected, "{context}");
 
         let edge = expected.choose(rng).map_or(1.0, |hit| hit.distance);
         for radius in [edge, edge.next_down(), 0.0] {
             let range = Query { radius: Some(radius), k: *[k, usize::MAX].choose(rng).unwrap(), nprobe: 1, ..full };
-            assert_eq!(run(&segments, &range).hits, brute_force(&segments, &range), "{context} radius {radius}");
+            let expected = brute_force(&segments, &range);
+            assert_eq!(run(&segments, &range).hits, expected, "{context} radius {radius}");
+            assert_eq!(run_picked(&segments, &range).hits, expected, "{context} radius {radius}");
         }
 
         let (narrow, all) =
@@ -44,6 +60,20 @@ fn check(shape: Shape, metric: Metric, rows: usize, dim: usize, seed: u64) {
         assert_eq!(narrow.len(), all.len().min(k), "{context}");
         let mut all = all.iter();
         assert!(narrow.iter().all(|hit| all.any(|known| known == hit)), "{context}");
+    }
+}
+
+#[test]
+fn most_picked_rows_are_never_read() {
+    let vectors = generate(Shape::Embedded, 8001, 64, &mut StdRng::seed_from_u64(1));
+    let (query, vectors) = vectors.split_at(64);
+    for metric in METRICS {
+        let centroids = Centroids::train(vectors, 64, 50, metric, 1);
+        let mut segments = [Segment::new(&centroids, vectors)];
+        segments[0].filter(|row| row % 20 == 0);
+        let found = run_picked(&segments, &top(query, 10, 1));
+        assert_eq!(found.hits, brute_force(&segments, &top(query, 10, 1)));
+        assert!(found.rows_scanned <= 400 && found.rows_rescored <= 30, "{metric:?}: {}", found.rows_rescored);
     }
 }
 

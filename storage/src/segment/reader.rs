@@ -83,7 +83,7 @@ impl Segment {
         self.blocks.file.name
     }
 
-    /// False when it was opened without a local copy, so that every read goes to a peer.
+    /// Whether all of it is on this disk, as a copy or in the cache. If not, a read may wait for a peer or a store.
     pub fn is_local(&self) -> bool {
         self.blocks.file.is_local()
     }
