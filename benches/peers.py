@@ -1,7 +1,7 @@
 """Measures searches through SQL beside pgvector and LanceDB: alone, from 16 clients, and with filters."""
 
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -27,6 +27,8 @@ GROUPS = {"half": 2, "twentieth": 20, "thousandth": 1000}
 """Columns of random numbers, with how many values each has."""
 
 Variants = dict[str, tuple[Callable[..., Pass], int]]
+Choice = tuple[str, Search, int]
+"""A variant, its search and its width."""
 
 
 class Engines:
@@ -82,32 +84,66 @@ def throughput(search: Callable[..., Pass], width: int, data: DataSet) -> float:
     return len(data.queries) / statistics.median(search(width, CLIENTS).seconds for _ in range(PASSES))
 
 
-def rows_of(whole: DataSet, engines: Engines, curves: dict[str, charts.Curves]) -> Iterator[tuple[str, ...]]:
-    def race(data: DataSet, variants: dict[str, Variants]) -> tuple[list[tuple[Search, int]], list[float], list[str]]:
-        best = [fastest(own, data) for own in variants.values()]
-        runs = [(search, width) for _, search, width in best]
-        timings = timed(runs, data, PASSES)
-        cells = [cell(variant, timing) for (variant, *_), timing in zip(best, timings, strict=True)]
-        return runs, [timing.seconds_per_query for timing in timings], cells
+def race(data: DataSet, variants: dict[str, Variants]) -> tuple[list[Choice], list[Timing]]:
+    best = [fastest(own, data) for own in variants.values()]
+    return best, timed([(search, width) for _, search, width in best], data, PASSES)
 
+
+def with_new_values(
+    data: DataSet, engines: Engines, column: str, values: Ids, best: list[Choice]
+) -> list[list[Timing]]:
+    """The first use of values, and the second. Each pass has a row of `values`, which no engine has been asked for."""
+    rounds = []
+    for own in values.tolist():
+        among = among_groups(data, engines.groups[column], own)
+        variants = zip(engines.variants(among, column, own).values(), best, strict=True)
+        runs = [(ways[variant][0], width) for ways, (variant, _, width) in variants]
+        rounds.append([timed(runs, among, 1) for _ in range(2)])
+    return [[typical(own) for own in zip(*use, strict=True)] for use in zip(*rounds, strict=True)]
+
+
+def typical(timings: Sequence[Timing]) -> Timing:
+    seconds = statistics.median(it.seconds_per_query for it in timings)
+    return Timing(timings[0].nprobe, statistics.fmean(it.recall for it in timings), seconds)
+
+
+def cells(best: list[Choice], timings: list[Timing]) -> list[str]:
+    return [cell(variant, timing) for (variant, *_), timing in zip(best, timings, strict=True)]
+
+
+def filtered_row(name: str, best: list[Choice], timings: list[Timing]) -> tuple[str, ...]:
+    ours, *theirs = (timing.seconds_per_query for timing in timings)
+    return "", name, *cells(best, timings), lead(ours, min(theirs), 2)
+
+
+def filtered_rows(data: DataSet, engines: Engines, column: str) -> Iterator[tuple[str, ...]]:
+    count, shape = GROUPS[column], (1 + PASSES, len(data.queries))
+    has_enough = count >= shape[0] * shape[1]
+    values = np.random.default_rng(2).choice(count, shape, replace=not has_enough)
+    among = among_groups(data, engines.groups[column], values[0].tolist())
+    first = engines.variants(among.first(1), column, values[0, :1].tolist())["Hearth"][""][0](None)
+    best, timings = race(among, engines.variants(among, column, values[0].tolist()))
+    yield filtered_row(f"A filter that keeps {100 / count:g}%", best, timings)
+    if has_enough:
+        new, again = with_new_values(data, engines, column, values[1:], best)
+        yield filtered_row("The same, with new values", best, new)
+        yield filtered_row("Those values' second use", best, again)
+        yield "", "The first search by that column", f"{first.seconds * 1e6:,.0f} µs", "", "", ""
+
+
+def rows_of(whole: DataSet, engines: Engines, curves: dict[str, charts.Curves]) -> Iterator[tuple[str, ...]]:
     data = whole.first(QUERIES)
     variants = engines.variants(data, None, [None] * QUERIES)
-    runs, (ours, postgres, lance), cells = race(data, variants)
-    yield f"`{data.name}`", "One client", *cells, f"{lead(ours, postgres, 2)}; {lead(ours, lance, 5)}"
+    best, timings = race(data, variants)
+    ours, postgres, lance = (timing.seconds_per_query for timing in timings)
+    yield f"`{data.name}`", "One client", *cells(best, timings), f"{lead(ours, postgres, 2)}; {lead(ours, lance, 5)}"
+    runs = [(search, width) for _, search, width in best]
     rates = [throughput(search, width, data) for search, width in runs]
     leads = f"{lead(1 / rates[0], 1 / rates[1], 2)}; {lead(1 / rates[0], 1 / rates[2], 5)}"
     yield "", f"{CLIENTS} clients", *(f"{rate:,.0f} a second" for rate in rates), leads
     curves[data.name] = {name: curve(*run, data, EF_MAX) for name, run in zip(variants, runs, strict=True)}
-    for column, count in GROUPS.items():
-        values = np.random.default_rng(2).choice(count, FILTERED_QUERIES, replace=count < FILTERED_QUERIES).tolist()
-        data = among_groups(whole.first(FILTERED_QUERIES), engines.groups[column], values)
-        variants = engines.variants(data, column, values)
-        first = variants["Hearth"][""][0](None)
-        _, (ours, *theirs), cells = race(data, variants)
-        yield "", f"A filter that keeps {100 / count:g}%", *cells, lead(ours, min(theirs), 2)
-        if count >= FILTERED_QUERIES:
-            new = Timing(0, first.recall(data), first.seconds / FILTERED_QUERIES)
-            yield "", "The same, with new values", cell("", new), "", "", lead(new.seconds_per_query, min(theirs), 2)
+    for column in GROUPS:
+        yield from filtered_rows(whole.first(FILTERED_QUERIES), engines, column)
 
 
 def main() -> None:

@@ -72,16 +72,21 @@ class Postgres:
     def __init__(self, port: int, clients: int) -> None:
         self._links = [connect(port) for _ in range(clients)]
         self._admin = connect(port)
-        sql(self._admin, "CREATE EXTENSION IF NOT EXISTS vector")
+        sql(self._admin, "CREATE EXTENSION IF NOT EXISTS vector; CREATE EXTENSION IF NOT EXISTS pg_prewarm")
         [server] = sql(self._admin, "SHOW server_version")
         [extension] = sql(self._admin, "SELECT extversion FROM pg_extension WHERE extname = 'vector'")
         self.version = f"PostgreSQL {server.decode()} with pgvector {extension.decode()}"
 
     def load(self, data: DataSet, groups: Mapping[str, Ids]) -> None:
+        """Leaves the table and its indexes in the buffers."""
+        if not sql(self._admin, f"SELECT 1 FROM pg_class WHERE relname = '{data.name}_hnsw'"):
+            self._create(data, groups)
+        indexes = f"SELECT indexrelid::regclass FROM pg_index WHERE indrelid = '{data.name}'::regclass"
+        sql(self._admin, f"SELECT pg_prewarm(it) FROM (SELECT '{data.name}'::regclass UNION ALL {indexes}) t (it)")
+
+    def _create(self, data: DataSet, groups: Mapping[str, Ids]) -> None:
         """The HNSW index has pgvector's default parameters, and is made last."""
         name, (count, dim) = data.name, data.base.shape
-        if sql(self._admin, f"SELECT 1 FROM pg_class WHERE relname = '{name}_hnsw'"):
-            return
         columns = "".join(f"{column} int, " for column in ["id", *groups])
         sql(self._admin, f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({columns}embedding vector({dim}))")
         sql(self._admin, f"ALTER TABLE {name} ALTER embedding SET STORAGE PLAIN")

@@ -13,7 +13,7 @@ use hearth_rpc::Read;
 use hearth_storage::segment::{Segment, VectorColumn};
 use hearth_types::{Error, Hidden, Result, SegmentMeta, TableDef, Tablet, TabletId, vector};
 
-use crate::store::Store;
+use crate::store::{PageKey, Store};
 
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -121,23 +121,28 @@ impl Source {
         }
     }
 
-    /// The same, through the cache.
+    /// `None` for a column that is not cached.
+    fn page_key(&self, table: &TableDef, position: usize, page: usize) -> Option<PageKey> {
+        let (Rows::Segment(segment, _), column) = (&self.rows, table.column_at(position)) else { return None };
+        // Vectors need no decoding, so the operating system's cache serves them as well as ours would.
+        let is_cached = position < table.hidden(Hidden::Stamp) && segment.vectors(column.id).is_none();
+        is_cached.then(|| (segment.name(), column.id, column.ty, page))
+    }
+
+    /// Whether [`Source::page`] has nothing to decode.
+    pub fn is_decoded(&self, store: &Store, table: &TableDef, position: usize, page: usize) -> bool {
+        self.page_key(table, position, page).is_none_or(|key| store.pages.contains_key(&key))
+    }
+
+    /// [`Source::read_page`], through the cache.
     pub fn page(&self, store: &Store, table: &TableDef, position: usize, page: usize) -> Result<ArrayRef> {
-        let column = table.column_at(position);
-        match &self.rows {
-            // Vectors need no decoding, so the operating system's cache serves them as well as ours would.
-            Rows::Segment(segment, _)
-                if position < table.hidden(Hidden::Stamp) && segment.vectors(column.id).is_none() =>
-            {
-                let decode = || {
-                    let array = self.read_page(table, position, page)?;
-                    let bytes = array.get_array_memory_size() as u64;
-                    Ok::<_, Error>((array, bytes))
-                };
-                Ok(store.pages.get_or_insert_with(&(segment.name(), column.id, column.ty, page), decode)?.0)
-            }
-            _ => self.read_page(table, position, page),
-        }
+        let Some(key) = self.page_key(table, position, page) else { return self.read_page(table, position, page) };
+        let decode = || {
+            let array = self.read_page(table, position, page)?;
+            let bytes = array.get_array_memory_size() as u64;
+            Ok::<_, Error>((array, bytes))
+        };
+        Ok(store.pages.get_or_insert_with(&key, decode)?.0)
     }
 }
 

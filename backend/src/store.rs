@@ -13,6 +13,7 @@ use hearth_types::{
 };
 use parking_lot::{Mutex, RwLock};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
+use tokio::sync::Semaphore;
 
 use crate::{
     device::Devices,
@@ -38,6 +39,7 @@ impl<K, V> Weighter<K, (V, u64)> for ByBytes {
 }
 
 pub(crate) type Cache<K, V> = quick_cache::sync::Cache<K, (V, u64), ByBytes>;
+pub(crate) type PageKey = (FileName, FieldId, ColumnType, usize);
 
 /// One shard, since a value must fit in a shard and one index may be most of the budget.
 fn cache<K: Eq + Hash, V: Clone>(bytes: u64) -> Cache<K, V> {
@@ -57,8 +59,10 @@ pub(crate) struct Store {
     pub devices: Devices,
     pub tails: Cache<TabletId, Arc<DecodedTail>>,
     segments: Cache<FileName, Arc<Segment>>,
-    pub pages: Cache<(FileName, FieldId, ColumnType, usize), ArrayRef>,
+    pub pages: Cache<PageKey, ArrayRef>,
     pub kept: Cache<(FileName, Arc<FilterKey>), Kept>,
+    /// The turn to read vectors into `kept`.
+    pub keeping: Arc<Semaphore>,
     pub hasher: DefaultHashBuilder,
     /// A segment's stamp is part of these keys, since it has another until it is committed.
     pub identities: Cache<(FileName, i64, usize), Arc<Identities>>,
@@ -82,6 +86,7 @@ impl Store {
             segments: cache(OPEN_SEGMENTS_BYTES),
             pages: cache(cache_bytes / 16 * 9),
             kept: cache(cache_bytes / 16),
+            keeping: Arc::new(Semaphore::new(1)),
             hasher: DefaultHashBuilder::default(),
             identities: cache(cache_bytes / 8),
             rivals: cache(cache_bytes / 32),

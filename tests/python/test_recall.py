@@ -81,10 +81,14 @@ def test_the_target_is_met_under_filters(sql, condition, rows):
 
 def test_a_small_tenant_costs_what_its_rows_do(sql):
     for tenant in (90, 300):
-        # From its second use on, a filter has its rows' vectors.
-        counters = [analyze(sql, SEARCH.format(f"t WHERE tenant = {tenant}", 10)) for _ in range(2)][1]
+        search = SEARCH.format(f"t WHERE tenant = {tenant}", 10)
+        counters = analyze(sql, search)
         assert counters["pages_read"] == counters["lists_probed"] == 0
-        assert counters["rows_rescored"] == (TENANT == tenant).sum()
+        assert max(counters["rows_scanned"], counters["rows_rescored"]) <= (TENANT == tenant).sum()
+        # A filter that comes again gets its rows' vectors, so only those that are returned are read.
+        wait_until(lambda search=search: analyze(sql, search).get("hot_requests", 0) <= 10)
+        assert analyze(sql, search)["rows_rescored"] == (TENANT == tenant).sum()
+        assert [row for (row,) in sql(search)] == nearest(BASE, ASKED[:1], 10, TENANT == tenant)[0].tolist()
     found = sql(SEARCH.format("t WHERE tenant IN (90, 300, -1) AND id % 2 = 1", 1000))
     rows = np.isin(TENANT, (90, 300)) & (np.arange(ROWS) % 2 == 1)
     assert [row for (row,) in found] == nearest(BASE, ASKED[:1], 1000, rows)[0].tolist()
@@ -99,6 +103,29 @@ def test_a_new_tenant_is_exact_and_has_few_of_its_vectors_read(sql):
     for tenant, k in zip(range(60, 80), itertools.cycle([1, 10, 30, 200])):
         found = sql(SEARCH.format(f"t WHERE tenant = {tenant}", k))
         assert [row for (row,) in found] == nearest(BASE, ASKED[:1], k, TENANT == tenant)[0].tolist()
+
+
+@pytest.mark.parametrize("metric", ["l2", "cosine", "inner_product"])
+def test_new_filters_agree_with_a_scan_among_nulls_and_deleted_rows(server, sql, metric):
+    layout = "UNIQUE KEY(id) DISTRIBUTED BY HASH(id) BUCKETS 2"
+    properties = f'{INDEXED}, "vector_index_params" = "nlist=40,metric={metric}"'
+    sql(f"CREATE TABLE {metric}_t (id BIGINT, g INT, v VECTOR({DIM})) {layout} PROPERTIES({properties})")
+    sql(f"INSERT INTO {metric}_t SELECT id, id % 9, CASE WHEN id % 13 > 0 THEN v END FROM t")
+    sql(f"BUILD VECTOR INDEX ON {metric}_t")
+    sql(f"WARM UP TABLE {metric}_t")
+    sql(f"DELETE FROM {metric}_t WHERE id % 17 = 0")
+    distance, rests = f"vector_distance(v, {literal(ASKED[1])})", itertools.count()
+    for shape in [
+        f"SELECT id, {distance} d FROM {{}} ORDER BY d LIMIT 7",
+        f"SELECT g FROM {{}} GROUP BY g ORDER BY min({distance}) LIMIT 3",
+    ]:
+        analyzed, asked = (shape.format(f"{metric}_t WHERE id % 601 = {next(rests)}") for _ in range(2))
+        counters = analyze(sql, analyzed)
+        assert counters["lists_probed"] == 0 and counters["rows_rescored"] < counters["rows_scanned"]
+        unlimited, _, k = asked.rpartition(" LIMIT ")
+        assert "VectorSearch" not in plan(sql, unlimited)
+        assert sql(asked) == sql(unlimited)[: int(k)]
+    sql(f"DROP TABLE {metric}_t")
 
 
 def test_the_width_follows_the_target_and_k(sql):

@@ -123,6 +123,18 @@ def test_a_cold_search_reads_little_and_keeps_only_footers(node):
     assert node(filtered) == node(filtered.replace("vector_distance", "l2_distance"))
 
 
+def test_a_search_of_cached_rows_outlives_the_cache(node):
+    search = load_vectors(node, 20_000)
+    hot = node(search)
+    node(move("v", "warm"))
+    for spoil in (lambda path: path.write_bytes(bytes(path.stat().st_size)), lambda path: path.unlink()):
+        node("WARM UP TABLE v")
+        assert node(search) == hot and "warm_requests" not in analyze(node, search)
+        for path in files(node.data_dir / "cache-1"):
+            spoil(path)
+        assert analyze(node, search)["warm_requests"] > 0 and node(search) == hot
+
+
 def test_the_disk_cache_is_bounded_and_survives_restarts_and_damage(tmp_path):
     with Node(tmp_path, flags=["--disk-cache-size", "3MiB"]) as node:
         cache, scan = node.data_dir / "cache-1", "SELECT sum(l1_distance(e, e)), sum(n) FROM {}"

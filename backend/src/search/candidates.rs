@@ -112,11 +112,11 @@ fn still_live(Kept { rows, count, .. }: Kept, source: &Source) -> (Selection, us
     select(passed, source)
 }
 
-pub(super) fn gather(store: &Store, search: &Search, stats: &mut ReadStats) -> Result<Vec<Candidates>> {
+pub(super) fn gather(store: &Arc<Store>, search: &Search, stats: &mut ReadStats) -> Result<Vec<Candidates>> {
     let Search { read, ask } = search;
     let filter = read.filter.clone().map(|filter| RowFilter::new(filter, read.table.clone()));
     let key = read.filter.as_ref().and_then(|filter| FilterKey::of(store, &read.table, filter, ask.index.field));
-    let mut all = Vec::new();
+    let (mut all, mut again) = (Vec::new(), Vec::new());
     store.open_cooled(read.tablets.iter().flat_map(|tablet| &tablet.segments), Some(ask.index.id))?;
     for tablet in &read.tablets {
         for (part, source) in store.sources(&read.table, tablet)?.into_iter().enumerate() {
@@ -125,7 +125,8 @@ pub(super) fn gather(store: &Store, search: &Search, stats: &mut ReadStats) -> R
                 (None, None) => (Selection::All, 1.0),
                 (None, Some(live)) => (Selection::Mask(live.clone()), share_set(live)),
                 (Some(filter), _) => {
-                    let kept = key.as_ref().map(|key| key.kept(store, (&read.table, filter), &source, stats));
+                    let kept =
+                        key.as_ref().map(|key| key.kept(store, (&read.table, filter), (&source, &mut again), stats));
                     let kept = kept.transpose()?.flatten();
                     if let Some(Kept { rows: Selection::Few(rows), vectors: Some(vectors), .. }) = &kept {
                         at_hand = Some((rows.clone(), vectors.clone()));
@@ -151,6 +152,9 @@ pub(super) fn gather(store: &Store, search: &Search, stats: &mut ReadStats) -> R
             let has_lists = lists.is_some();
             all.push(Candidates { index, codes, has_lists, rows, at_hand, qualifying_share, source });
         }
+    }
+    if let Some(key) = key.filter(|_| !again.is_empty()) {
+        key.keep_vectors(store, &read.table, again);
     }
     Ok(all)
 }

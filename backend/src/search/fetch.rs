@@ -10,6 +10,10 @@ use hearth_index::Hit;
 use hearth_rpc::{Chunk, Read, ReadStats};
 use hearth_storage::Meter;
 use hearth_types::Result;
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    task::block_in_place,
+};
 
 use crate::{
     ahead::Ahead,
@@ -50,6 +54,14 @@ impl Found {
         Self { store, read, schema, sources, hits, numbers, next_hit: Some(0), stats, meter }
     }
 
+    fn is_decoded(&self, range: Range<usize>) -> bool {
+        self.hits[range].iter().all(|hit| {
+            let source = &self.sources[hit.part as usize];
+            let page = source.page_of(hit.row as usize);
+            self.read.columns.iter().all(|&column| source.is_decoded(&self.store, &self.read.table, column, page))
+        })
+    }
+
     fn batch(&self, range: Range<usize>) -> Result<RecordBatch> {
         let hits = &self.hits[range.clone()];
         let rows = || hits.iter().map(|hit| (&self.sources[hit.part as usize], hit.row as usize));
@@ -71,7 +83,10 @@ impl Iterator for Found {
         let start = self.next_hit?;
         let end = self.hits.len().min(start + BATCH_ROWS);
         self.next_hit = (end < self.hits.len()).then_some(end);
-        let batch = self.meter.during(|| self.batch(start..end));
+        let gather = || self.meter.during(|| self.batch(start..end));
+        // This thread may serve sockets, and a page of long values takes milliseconds to decode.
+        let can_yield = Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread);
+        let batch = if can_yield && !self.is_decoded(start..end) { block_in_place(gather) } else { gather() };
         let stats = ReadStats { traffic: self.meter.take(), ..mem::take(&mut self.stats) };
         Some(batch.map(|batch| Chunk { batch, stats }))
     }

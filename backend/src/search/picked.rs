@@ -9,7 +9,7 @@ use arrow::{
 };
 use hearth_index::{Hit, Part, Picked, Query};
 use hearth_rpc::{Ask, Goal, ReadStats, Search};
-use hearth_types::{ColumnType, Error, FieldId, FileName, IndexFileMeta, Result, SegmentMeta};
+use hearth_types::{Error, IndexFileMeta, Result, SegmentMeta};
 
 use super::{
     Searcher,
@@ -17,7 +17,10 @@ use super::{
     exact::check_dim,
     lists::{Index, StoredVectors},
 };
-use crate::{device::failure, store::Store};
+use crate::{
+    device::failure,
+    store::{PageKey, Store},
+};
 
 /// Fewer rows are read: they would not repay the making of a segment's positions.
 const ROWS_MIN: usize = 24;
@@ -30,7 +33,7 @@ pub(super) struct Codes {
 }
 
 /// Positions are kept as the only page of their lists' file.
-fn key(Search { read, ask }: &Search, lists: &IndexFileMeta) -> (FileName, FieldId, ColumnType, usize) {
+fn key(Search { read, ask }: &Search, lists: &IndexFileMeta) -> PageKey {
     (lists.file.name, ask.index.field, read.table.column(ask.index.field).ty, 0)
 }
 

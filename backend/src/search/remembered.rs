@@ -14,6 +14,7 @@ use datafusion::{
 use hearth_rpc::{Filter, ReadStats};
 use hearth_types::{ColumnType, FieldId, FileName, Result, TableDef};
 use quick_cache::DefaultHashBuilder;
+use tokio::runtime::Handle;
 
 use super::candidates::{Selection, select};
 use crate::{
@@ -56,7 +57,7 @@ impl Hash for FilterKey {
 pub(crate) struct Kept {
     pub(super) rows: Selection,
     pub count: usize,
-    /// Those of a few rows, from the second use on.
+    /// Those of a few rows, some time after the second use.
     pub vectors: Option<ArrayRef>,
 }
 
@@ -80,42 +81,66 @@ impl FilterKey {
     }
 
     /// Among all the segment's rows. `None` for a tail, and if the filter fails, as it may on a row that does not count.
+    /// Adds the source to `again` if its vectors should now be [kept](Self::keep_vectors).
     pub fn kept(
         self: &Arc<Self>,
         store: &Store,
         (table, filter): (&TableDef, &RowFilter),
-        source: &Source,
+        (source, again): (&Source, &mut Vec<Source>),
         stats: &mut ReadStats,
     ) -> Result<Option<Kept>> {
         let Rows::Segment(segment, _) = &source.rows else { return Ok(None) };
         let key = (segment.name(), self.clone());
-        let (kept, bytes) = match store.kept.get(&key) {
-            Some((Kept { rows: Selection::Few(rows), count, vectors: None }, bytes))
-                if let Some(size) = self.vector_bytes(store, table, source, count) =>
-            {
-                let picks = rows.iter().map(|&row| (source, row as usize));
-                let vectors = Some(gather(store, table, table.position(self.vectors), picks)?);
-                (Kept { rows: Selection::Few(rows), count, vectors }, bytes + size)
-            }
-            Some((kept, _)) => return Ok(Some(kept)),
-            None => {
-                let whole = source.with_every_row();
-                let passed = match filter.passed(store, &whole, stats) {
-                    Err(_) if source.live.is_some() => return Ok(None),
-                    passed => passed?,
-                };
-                let (rows, count) = select(passed, &whole);
-                let bytes = ENTRY_BYTES + BYTES_PER_LETTER * self.predicate.to_string().len() as u64 + rows.bytes();
-                (Kept { rows, count, vectors: None }, bytes)
-            }
+        if let Some((kept, _)) = store.kept.get(&key) {
+            again.extend(self.missing_vectors(store, table, source, &kept).map(|_| source.clone()));
+            return Ok(Some(kept));
+        }
+        let whole = source.with_every_row();
+        let passed = match filter.passed(store, &whole, stats) {
+            Err(_) if source.live.is_some() => return Ok(None),
+            passed => passed?,
         };
+        let (rows, count) = select(passed, &whole);
+        let bytes = ENTRY_BYTES + BYTES_PER_LETTER * self.predicate.to_string().len() as u64 + rows.bytes();
+        let kept = Kept { rows, count, vectors: None };
         store.kept.insert(key, (kept.clone(), bytes));
         Ok(Some(kept))
     }
 
-    /// `None` unless they are worth keeping.
-    fn vector_bytes(&self, store: &Store, table: &TableDef, source: &Source, count: usize) -> Option<u64> {
-        let bytes = (count * source.vectors(table, table.position(self.vectors))?.dim() * size_of::<f32>()) as u64;
-        (1..=store.kept.capacity() / VECTORS_SHARE).contains(&bytes).then_some(bytes)
+    /// Reads the vectors in the background, since that takes several times as long as a search. It is done for one
+    /// search at a time. A filter that finds no turn, or whose vectors cannot be read, asks again at its next use.
+    pub fn keep_vectors(self: Arc<Self>, store: &Arc<Store>, table: &Arc<TableDef>, sources: Vec<Source>) {
+        let (Ok(turn), Ok(runtime)) = (store.keeping.clone().try_acquire_owned(), Handle::try_current()) else {
+            return;
+        };
+        let (store, table) = (store.clone(), table.clone());
+        runtime.spawn_blocking(move || {
+            sources.iter().for_each(|source| _ = self.add_vectors(&store, &table, source));
+            drop(turn);
+        });
+    }
+
+    fn add_vectors(self: &Arc<Self>, store: &Store, table: &TableDef, source: &Source) -> Option<()> {
+        let Rows::Segment(segment, _) = &source.rows else { return None };
+        let key = (segment.name(), self.clone());
+        let (kept, bytes) = store.kept.peek(&key)?;
+        let (rows, size) = self.missing_vectors(store, table, source, &kept)?;
+        let picks = rows.iter().map(|&row| (source, row as usize));
+        let vectors = Some(gather(store, table, table.position(self.vectors), picks).ok()?);
+        // The file may have been forgotten meanwhile.
+        store.kept.replace(key, (Kept { vectors, ..kept }, bytes + size), false).ok()
+    }
+
+    /// The rows whose vectors are worth keeping and not kept, and their bytes.
+    fn missing_vectors<'a>(
+        &self,
+        store: &Store,
+        table: &TableDef,
+        source: &Source,
+        kept: &'a Kept,
+    ) -> Option<(&'a [u32], u64)> {
+        let Kept { rows: Selection::Few(rows), vectors: None, .. } = kept else { return None };
+        let bytes = (rows.len() * source.vectors(table, table.position(self.vectors))?.dim() * size_of::<f32>()) as u64;
+        (1..=store.kept.capacity() / VECTORS_SHARE).contains(&bytes).then_some((rows, bytes))
     }
 }
