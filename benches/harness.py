@@ -23,7 +23,11 @@ def verdict(target: str, is_met: bool) -> str:
 
 def lead(ours: float, theirs: float, target: float) -> str:
     """Of two times."""
-    return f"{theirs / ours:.1f}x" + ("" if theirs / ours >= target else f", **under {target:g}x**")
+    ratio = theirs / ours
+    if ratio >= target:
+        return f"{ratio:.1f}x"
+    # A miss must not round up to its target.
+    return f"{min(ratio, target - 0.1):.1f}x, **under {target:g}x**"
 
 
 def seconds(work: Callable[[], object]) -> float:

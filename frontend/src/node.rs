@@ -104,7 +104,9 @@ impl Node {
 
     /// A statement holds this until its last row has gone.
     pub fn begin_statement(&self) -> Result<Running> {
-        let running = self.statements.begin();
-        if *self.phase.borrow() == Phase::Draining { Err(Error::shutting_down()) } else { Ok(running) }
+        // The borrow holds off a drain until the statement counts. One that is refused must not count, or clients
+        // that retry would keep the drain from its lull.
+        let phase = self.phase.borrow();
+        if *phase == Phase::Draining { Err(Error::shutting_down()) } else { Ok(self.statements.begin()) }
     }
 }

@@ -1,4 +1,4 @@
-"""scripts/cluster, and the compose file's nodes run as plain processes. No image is built."""
+"""Starting and stopping: scripts/cluster, and the compose file's nodes run as plain processes. No image is built."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 
 import pymysql
 import pytest
-from server import BINARY, ENVIRONMENT, PATIENCE_S, ROOT, own_net, query, wait_until
+from server import BINARY, ENVIRONMENT, PATIENCE_S, ROOT, Server, error_of, own_net, query, wait_until
 from tiering import move
 
 DRAIN_S = 20
@@ -18,6 +18,15 @@ DRAIN_S = 20
 @pytest.fixture
 def net():
     return own_net()
+
+
+def test_a_client_that_retries_does_not_hold_up_a_stop(tmp_path):
+    with Server(tmp_path) as server, server.connect() as connection:
+        server.process.terminate()
+        while error_of(connection, "SELECT 1") in (None, 1053):
+            pass
+        server.process.wait(PATIENCE_S)
+    assert "cancelling" not in server.log.read_text()
 
 
 def check_cluster(frontends, starts, password=""):
