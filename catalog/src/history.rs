@@ -49,10 +49,16 @@ impl Table {
             return Err(stale());
         }
         let files = self.history.entry(tablet).or_default();
+        // A merged file takes its inputs' place. By its version alone it could pass one that forgot tombstones, be merged
+        // with later files, and so bring back into the feed the rows that those tombstones had deleted.
+        let later = match files.iter().rposition(|file| inputs.contains(&file.file.name)) {
+            Some(last) => files.len() - 1 - last,
+            None => files.len() - files.partition_point(|older| older.version <= file.version),
+        };
         if files.extract_if(.., |file| inputs.contains(&file.file.name)).count() != inputs.len() {
             return Err(stale());
         }
-        files.insert(files.partition_point(|older| older.version <= file.version), Arc::new(file));
+        files.insert(files.len() - later, Arc::new(file));
         self.forget_changes(self.changes_after);
         Ok(())
     }

@@ -105,6 +105,22 @@ fn of_two_flushes_of_one_tail_the_second_loses_and_later_rows_stay() {
 }
 
 #[test]
+fn merged_history_stays_before_the_tombstones_that_were_forgotten_at_its_version() {
+    let mut log = Log::new();
+    let (first, last) = (log.insert(2, None).unwrap(), log.insert(2, None).unwrap());
+    let ([a, b, forgetting, merged], tablet) = ([(); 4].map(|()| log.job()), log.tablet);
+    for (job, version, inputs) in
+        [(a, first, vec![]), (b, last, vec![]), (forgetting, last, vec![]), (merged, last, vec![file(a), file(b)])]
+    {
+        let segment = SegmentMeta { supersedes: job == forgetting, ..segment(job, 1, version) };
+        log.swap(job, Change::History { tablet, inputs, segment }).unwrap();
+    }
+    let catalog = log.machine.current();
+    let order: Vec<_> = catalog.tables[&log.table].history().map(|(_, it)| it.file.name.job).collect();
+    assert_eq!(order, [merged, forgetting]);
+}
+
+#[test]
 fn a_file_is_needed_while_its_job_is_open_or_any_held_catalog_names_it() {
     let mut log = Log::new();
     let [a, b, merged, aborted] = [(); 4].map(|()| log.job());

@@ -1,5 +1,6 @@
 """Snapshots are consistent, incremental, and independent of what they were taken from."""
 
+import re
 import threading
 
 import pytest
@@ -42,7 +43,11 @@ def test_a_restored_database_changes_as_the_original_would(node, empty):
     # Its own early versions and row ids are those that the snapshot's rows have.
     empty("CREATE TABLE other AS SELECT 1 AS k", "RESTORE SNAPSHOT copy.one FROM b")
     with empty.connect(database="copy") as connection:
-        assert query(connection, search) == found and "indexed_rows=3" in str(query(connection, f"EXPLAIN {search}"))
+        assert query(connection, search) == found
+        plan = str(query(connection, f"EXPLAIN {search}"))
+        indexed, rows = map(int, re.search(r"indexed_rows=(\d+)/(\d+)", plan).groups())
+        # A compaction may have removed the dead rows. Only the updated row and the tombstone may lack lists.
+        assert rows >= 2999 and rows - indexed <= 2
     empty("INSERT INTO copy.v (id, n) VALUES (1, 7), (2, 8)", "DELETE FROM copy.v WHERE id > 3")
     empty("INSERT INTO copy.log (note) VALUES ('b'), ('b')", "DELETE FROM copy.log WHERE id = 1")
     for _ in range(2):

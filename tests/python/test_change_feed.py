@@ -71,6 +71,14 @@ def test_the_feed_survives_compaction_cooling_and_restarts(tmp_path, layout):
         follow(sql, layout, 1, [compact, compact, compact, restart, *tiers])
 
 
+def test_the_feed_survives_the_merging_of_its_history(tmp_path):
+    with Node(tmp_path, "maintenance_ms=2,flush_ms=10") as node, node.connect(database="default") as connection:
+        sql = functools.partial(query, connection)
+        for seed in range(1, 12):
+            follow(sql, "sequenced", seed, [functools.partial(sql, "ADMIN COMPACT TABLE t")])
+            sql("DROP TABLE t")
+
+
 def test_a_late_row_stays_out_when_it_is_dropped_before_its_tombstone(tmp_path):
     with Node(tmp_path) as sql:
 
