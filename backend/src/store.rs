@@ -1,7 +1,7 @@
 //! The backend's files, behind bounded caches. Files are immutable and their names are never reused, so a cached
 //! value is never stale.
 
-use std::{cell::Cell, collections::HashSet, hash::Hash, sync::Arc};
+use std::{cell::Cell, collections::HashSet, hash::Hash, ops::Range, sync::Arc};
 
 use arrow::array::ArrayRef;
 use hearth_index::{Centroids, Damaged, Directory, Lists};
@@ -99,6 +99,8 @@ impl Store {
         }
     }
 
+    /// The cache's record of evictions is scaled too. A cut by thousands of times leaves none until a restart, and the cache,
+    /// once full, then keeps what it has rather than what is wanted.
     pub fn set_index_capacity(&self, bytes: u64) {
         self.indexes.set_capacity(bytes);
     }
@@ -169,13 +171,11 @@ impl Store {
         self.indexes.contains_key(&meta.file.name)
     }
 
-    /// Of a cooled segment's lists.
     pub fn directory(&self, segment: &SegmentMeta, meta: &IndexFileMeta) -> Result<Arc<Directory>> {
         let load = || {
-            let file = RemoteFile::lists(segment, meta).ok_or_else(|| Error::internal("the segment is hot"))?;
-            let (centroids, mut bytes) = (self.centroids(&meta.centroids)?, vec![0; meta.directory_bytes as usize]);
-            let read = self.files.remote()?.read(&file, 0, &mut bytes, &check_section);
-            let directory = read.and_then(|()| Directory::from_bytes(&bytes, &centroids).map_err(Error::corrupt));
+            let centroids = self.centroids(&meta.centroids)?;
+            let read = self.section(meta, RemoteFile::lists(segment, meta).as_ref(), 0..meta.directory_bytes);
+            let directory = read.and_then(|bytes| Directory::from_bytes(&bytes, &centroids).map_err(Error::corrupt));
             let directory = directory.inspect_err(|error| self.note(meta.file.name, error))?;
             let size = directory.memory_bytes() as u64;
             Ok::<_, Error>((Arc::new(directory), size))
@@ -183,7 +183,12 @@ impl Store {
         Ok(self.directories.get_or_insert_with(&meta.file.name, load)?.0)
     }
 
-    fn note(&self, file: FileName, error: &Error) {
+    /// The directory of a lists file, or one list.
+    pub fn section(&self, meta: &IndexFileMeta, remote: Option<&RemoteFile>, range: Range<u64>) -> Result<Vec<u8>> {
+        self.files.read_range(&meta.file, remote, range, &check_section)
+    }
+
+    pub fn note(&self, file: FileName, error: &Error) {
         if error.kind == ErrorKind::Corrupt {
             self.files.report_damage(file);
         }
@@ -256,6 +261,6 @@ impl Store {
     }
 }
 
-pub(crate) fn check_section(bytes: &[u8]) -> Result<()> {
+fn check_section(bytes: &[u8]) -> Result<()> {
     hearth_index::is_sealed(bytes).then_some(()).ok_or_else(|| Error::corrupt("damaged: a checksum is wrong"))
 }

@@ -1,6 +1,6 @@
 //! The folder of immutable files that a backend holds.
 
-use std::{collections::BTreeSet, io, sync::Arc};
+use std::{collections::BTreeSet, io, ops::Range, sync::Arc};
 
 use hearth_types::{Error, FileMeta, FileName, Result};
 use parking_lot::Mutex;
@@ -9,7 +9,7 @@ use crate::{
     Peers, Remote, RemoteFile,
     disk::{Disk, ReadFile, WriteFile},
     envelope::UNFINISHED_SUFFIX,
-    replica::Replica,
+    replica::{Check, Replica},
 };
 
 pub(crate) const DIR: &str = "data";
@@ -93,12 +93,23 @@ impl Files {
 
     /// Reads from `offset` to the end, which is the part of the file that its checksum covers.
     pub fn read(&self, meta: &FileMeta, remote: Option<&RemoteFile>, offset: u64) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; (meta.bytes - offset) as usize];
         let check = |bytes: &[u8]| match crc32fast::hash(bytes) == meta.checksum {
             true => Ok(()),
             false => Err(Error::corrupt("damaged: its checksum is wrong")),
         };
-        Replica::open(self, meta, remote).read(offset, &mut bytes, &check)?;
+        self.read_range(meta, remote, offset..meta.bytes, &check)
+    }
+
+    /// From the first copy in which they pass `check`.
+    pub fn read_range(
+        &self,
+        meta: &FileMeta,
+        remote: Option<&RemoteFile>,
+        range: Range<u64>,
+        check: Check,
+    ) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        Replica::open(self, meta, remote).read(range.start, &mut bytes, check)?;
         Ok(bytes)
     }
 

@@ -7,7 +7,7 @@ use hearth_index::few_rows;
 use hearth_rpc::{ReadStats, Search};
 use hearth_types::Result;
 
-use super::{FilterKey, Kept, lists::Index, picked::Codes};
+use super::{FilterKey, Kept, index::Index, picked::Codes};
 use crate::{
     filter::{Passed, RowFilter, unset},
     source::Source,
@@ -117,6 +117,7 @@ pub(super) fn gather(store: &Arc<Store>, search: &Search, stats: &mut ReadStats)
     let filter = read.filter.clone().map(|filter| RowFilter::new(filter, read.table.clone()));
     let key = read.filter.as_ref().and_then(|filter| FilterKey::of(store, &read.table, filter, ask.index.field));
     let (mut all, mut again) = (Vec::new(), Vec::new());
+    let (mut probed, mut stored) = (Vec::new(), Vec::new());
     store.open_cooled(read.tablets.iter().flat_map(|tablet| &tablet.segments), Some(ask.index.id))?;
     for tablet in &read.tablets {
         for (part, source) in store.sources(&read.table, tablet)?.into_iter().enumerate() {
@@ -143,16 +144,19 @@ pub(super) fn gather(store: &Arc<Store>, search: &Search, stats: &mut ReadStats)
             let lists = tablet.segments.get(part).and_then(|segment| Some((segment, segment.index(ask.index.id)?)));
             // A segment from before the column was added has no vector at all.
             let lists = lists.filter(|_| source.vectors(&read.table, read.table.position(ask.index.field)).is_some());
-            let needed = lists.filter(|_| !matches!(rows, Selection::Few(_)));
-            let index = needed.map(|(segment, lists)| Index::open(store, segment, lists)).transpose()?.flatten();
+            if let Some(lists) = lists.filter(|_| !matches!(rows, Selection::Few(_))) {
+                probed.push(all.len());
+                stored.push(lists);
+            }
             let codes = match (&rows, &at_hand, lists) {
                 (Selection::Few(few), None, Some(lists)) => Codes::open(store, search, lists, few.len())?,
                 _ => None,
             };
             let has_lists = lists.is_some();
-            all.push(Candidates { index, codes, has_lists, rows, at_hand, qualifying_share, source });
+            all.push(Candidates { index: None, codes, has_lists, rows, at_hand, qualifying_share, source });
         }
     }
+    probed.into_iter().zip(Index::open_all(store, &stored)?).for_each(|(part, index)| all[part].index = index);
     if let Some(key) = key.filter(|_| !again.is_empty()) {
         key.keep_vectors(store, &read.table, again);
     }

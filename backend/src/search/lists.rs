@@ -1,23 +1,27 @@
-//! The part of a search that uses the index. Of a cold segment it fetches only the lists that it probes, and of any
-//! cooled one only the vectors that it rescores, each in one round of requests.
+//! The part of a search that uses the index. Of a cooled segment it fetches only the vectors that it rescores, in one round
+//! of requests.
 
 use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     error::Error as StdError,
-    sync::Arc,
 };
 
 use arrow::buffer::BooleanBuffer;
-use hearth_index::{Basis, Centroids, Directory, Found, Hit, Lists, Part, Query, VectorSource};
+use hearth_index::{Basis, Found, Hit, Part, Query, VectorSource};
 use hearth_query::index_metric;
 use hearth_rpc::{Extent, Goal, ReadStats, Search, Width};
-use hearth_storage::{Fetched, Meter, RemoteFile, segment::VectorColumn};
-use hearth_types::{Error, ErrorKind, IndexFileMeta, Result, SegmentMeta, tier::Tier};
+use hearth_storage::{Fetched, Meter, segment::VectorColumn};
+use hearth_types::{Error, Result};
 use parking_lot::Mutex;
 
-use super::{Searcher, candidates::Candidates, exact};
-use crate::{ahead::Ahead, store::Store};
+use super::{
+    Searcher,
+    candidates::Candidates,
+    exact,
+    index::{Index, add_lists},
+};
+use crate::ahead::Ahead;
 
 /// How many vectors are asked of an object store at once.
 const COOLED_LOOKAHEAD: usize = 256;
@@ -25,55 +29,8 @@ const COOLED_LOOKAHEAD: usize = 256;
 /// With fewer of the rows left than this, deletions count as a filter.
 const WHOLE_SHARE_MIN: f32 = 0.9;
 
-pub(super) struct Index {
-    pub centroids: Arc<Centroids>,
-    pub lists: Arc<Lists>,
-    /// Set if `lists` has only those that have been fetched.
-    cold: Option<ColdLists>,
-}
-
-struct ColdLists {
-    file: RemoteFile,
-    directory: Arc<Directory>,
-    fetched: BTreeMap<u32, Vec<u8>>,
-}
-
-impl Index {
-    /// `None` if the lists cannot be used, and the rows must be scored exactly.
-    pub fn open(store: &Store, segment: &SegmentMeta, meta: &IndexFileMeta) -> Result<Option<Self>> {
-        let Ok(centroids) = store.centroids(&meta.centroids) else { return Ok(None) };
-        let open = || match RemoteFile::lists(segment, meta) {
-            Some(file) if segment.tier() == Tier::Cold && !store.has_lists(meta) => {
-                let cold = ColdLists { file, directory: store.directory(segment, meta)?, fetched: BTreeMap::new() };
-                Ok((cold.lists(&centroids)?, Some(cold)))
-            }
-            _ => Ok::<_, Error>((store.lists(segment, meta)?, None)),
-        };
-        match open() {
-            Ok((lists, cold)) => Ok(Some(Self { centroids, lists, cold })),
-            // The rows are in the same store.
-            Err(error) if segment.cooled.is_some() && error.kind != ErrorKind::Corrupt => Err(error),
-            Err(_) => Ok(None),
-        }
-    }
-
-    fn add(&mut self, store: &Store, lists: &BTreeSet<u32>) -> Result<()> {
-        let Some(cold) = &mut self.cold else { return Err(Error::internal("lists are missing from memory")) };
-        for &list in lists {
-            let range = cold.directory.range(list);
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            store.files.remote()?.read(&cold.file, range.start, &mut bytes, &crate::store::check_section)?;
-            cold.fetched.insert(list, bytes);
-        }
-        cold.lists(&self.centroids).map(|lists| self.lists = lists)
-    }
-}
-
-impl ColdLists {
-    fn lists(&self, centroids: &Centroids) -> Result<Arc<Lists>> {
-        self.directory.lists(centroids, &self.fetched).map(Arc::new).map_err(Error::corrupt)
-    }
-}
+const CACHE_TOO_SMALL: &str =
+    "vector_cache_size is too small for the index, so some lists were read from storage, which is slower";
 
 /// The rows of cooled segments that the search has said it will read.
 struct Announced<'a> {
@@ -143,9 +100,12 @@ impl Searcher<'_> {
                     stats.rows_scanned += found.rows_scanned;
                     stats.rows_rescored += found.rows_rescored;
                 }
+                if all.iter().any(|it| it.index.as_ref().is_some_and(|index| index.is_crowded_out)) {
+                    stats.warning.get_or_insert_with(|| CACHE_TOO_SMALL.into());
+                }
                 return Ok(found.into_iter().map(|found| found.hits).collect());
             }
-            fetch_lists(self.store, all, absent)?;
+            add_lists(self.store, all, absent)?;
         }
     }
 
@@ -196,24 +156,4 @@ impl Searcher<'_> {
         }
         Ok(found)
     }
-}
-
-fn fetch_lists(store: &Store, all: &mut [Candidates], absent: BTreeMap<usize, BTreeSet<u32>>) -> Result<()> {
-    let cold = absent.iter().filter_map(|(&part, lists)| Some((all[part].index.as_ref()?.cold.as_ref()?, lists)));
-    let ranges = cold.flat_map(|(cold, lists)| lists.iter().map(|&list| (&cold.file, cold.directory.range(list))));
-    let _fetched = match store.files.remote()?.fetch(ranges) {
-        // Whose damage it is shows below.
-        Err(error) if error.kind == ErrorKind::Corrupt => Fetched::default(),
-        fetched => fetched?,
-    };
-    for (part, lists) in absent {
-        match all[part].index.as_mut().map_or(Ok(()), |index| index.add(store, &lists)) {
-            Err(error) if error.kind == ErrorKind::Corrupt => {
-                let cold = all[part].index.take().and_then(|index| index.cold);
-                cold.inspect(|cold| store.files.report_damage(cold.file.meta.name));
-            }
-            added => added?,
-        }
-    }
-    Ok(())
 }

@@ -5,6 +5,7 @@ mod candidates;
 mod exact;
 mod fetch;
 mod groups;
+mod index;
 mod lists;
 mod nearest;
 mod picked;

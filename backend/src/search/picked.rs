@@ -9,13 +9,14 @@ use arrow::{
 };
 use hearth_index::{Hit, Part, Picked, Query};
 use hearth_rpc::{Ask, Goal, ReadStats, Search};
-use hearth_types::{Error, IndexFileMeta, Result, SegmentMeta};
+use hearth_types::{Error, IndexFileMeta, Result};
 
 use super::{
     Searcher,
     candidates::{Candidates, Selection},
     exact::check_dim,
-    lists::{Index, StoredVectors},
+    index::{Index, Stored},
+    lists::StoredVectors,
 };
 use crate::{
     device::failure,
@@ -44,17 +45,12 @@ fn is_worthwhile(Ask { vectors, goal, .. }: &Ask, rows: usize) -> bool {
 
 impl Codes {
     /// `None` if so many `rows` are better read. Lists are never loaded for this.
-    pub fn open(
-        store: &Store,
-        search: &Search,
-        (segment, lists): (&Arc<SegmentMeta>, &IndexFileMeta),
-        rows: usize,
-    ) -> Result<Option<Self>> {
+    pub fn open(store: &Store, search: &Search, (segment, lists): Stored, rows: usize) -> Result<Option<Self>> {
         let bytes = u64::from(segment.rows) * size_of::<u32>() as u64;
         if !is_worthwhile(&search.ask, rows) || !store.is_loaded(segment, lists) || !store.is_worth_caching(bytes) {
             return Ok(None);
         }
-        let Some(index) = Index::open(store, segment, lists)? else { return Ok(None) };
+        let Some(index) = Index::open(store, (segment, lists), true)? else { return Ok(None) };
         let make = || Ok::<_, Error>((Arc::new(UInt32Array::from(index.lists.positions())) as ArrayRef, bytes));
         let (positions, _) = store.pages.get_or_insert_with(&key(search, lists), make)?;
         Ok(Some(Self { index, positions }))
