@@ -12,19 +12,17 @@ from timing import K
 CHUNK_ROWS = 1_000_000
 
 
-def clusters(dim: int) -> Clusters:
-    return Clusters(dim, latent=20, spread=1.0)
+def chunk(clusters: Clusters, number: int) -> Vectors:
+    return clusters.draw(CHUNK_ROWS, number + 1)
 
 
-def chunk(dim: int, number: int) -> Vectors:
-    return clusters(dim).draw(CHUNK_ROWS, number + 1)
-
-
-def fill(chunks: int, queries: Vectors, store: Callable[[Vectors, int], None]) -> tuple[DataSet, float]:
+def fill(
+    clusters: Clusters, chunks: int, queries: Vectors, store: Callable[[Vectors, int], None]
+) -> tuple[DataSet, float]:
     """`store` gets each chunk and the number of its first row. Also gives the seconds that it took in all."""
     scores, ids, spent = np.full((len(queries), K), np.inf, np.float32), np.zeros((len(queries), K), np.int64), 0.0
     for number in range(chunks):
-        vectors = chunk(queries.shape[1], number)
+        vectors = chunk(clusters, number)
         spent += seconds(partial(store, vectors, number * CHUNK_ROWS))
         new = (-2 * queries) @ vectors.T
         new += np.einsum("ij,ij->i", vectors, vectors)

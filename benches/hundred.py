@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from functools import partial
 
 import generated
+from corpus import Clusters
 from events import CREATE, events, similar_users
 from exchange import HearthClients, encoded
 from harness import PROGRAM, Row, begin, options, print_table, seconds, verdict
 from sql_side import Connection, launch
 from timing import RECALL_TARGET, Pass
 
-DIM = 64
+CLUSTERS = Clusters(64, latent=22, spread=2.0)
+"""They overlap so far that, at 100 million rows, one probe finds about as few neighbours as it does on `sift`."""
 NLIST = 4096
 QUERIES = 200
 DISK_BYTES_PER_MILLION = 450e6
@@ -27,8 +29,10 @@ def rows(millions: int) -> Iterator[Row]:
         server = Connection(pid, ports["mysql"], ports["http"])
         server.records("SET GLOBAL vector_cache_size = '8GiB'")
         server.records(CREATE)
-        queries = generated.chunk(DIM, 0)[:QUERIES].copy()
-        data, spent = generated.fill(millions, queries, lambda *chunk: server.send(events(*chunk), "user_behavior"))
+        queries = generated.chunk(CLUSTERS, 0)[:QUERIES].copy()
+        data, spent = generated.fill(
+            CLUSTERS, millions, queries, lambda *chunk: server.send(events(*chunk), "user_behavior")
+        )
         spent += seconds(partial(server.records, "ADMIN COMPACT TABLE user_behavior"))
         yield f"Loading and compacting {millions} million rows", f"{spent / 60:.1f} minutes", ""
         create = f'CREATE INDEX i ON user_behavior (embedding) USING ANN PROPERTIES("nlist" = {NLIST})'
@@ -43,10 +47,16 @@ def rows(millions: int) -> Iterator[Row]:
         times, recall = [it.seconds * 1e3 for it in each], Pass(0, [it.ids[0] for it in each]).recall(data)
         mean, p99 = statistics.fmean(times), statistics.quantiles(times, n=100)[98]
         is_met = mean <= PUBLISHED_QUERY_SECONDS * 100 and recall >= RECALL_TARGET
-        result = f"mean {mean:.1f} ms, P99 {p99:.1f} ms, recall {recall:.3f}"
+        width = str(server.records(f"EXPLAIN {similar_users(0)}")).split("nprobe=")[1].split()[0]
+        result = f"mean {mean:.1f} ms, P99 {p99:.1f} ms (width {width}, recall {recall:.3f})"
         yield "The README's query, at the default width", result, verdict("32 ms at most", is_met)
         yield "Recall at one probe", f"{client.run(requests, 1).recall(data):.2f}", ""
         yield "The server's peak resident memory", f"{(server.peak_memory_bytes() or 0) / 1e9:.1f} GB", ""
+
+        server.records("SET GLOBAL vector_cache_size = '2GiB'")
+        short = client.run(requests, None)
+        result = f"mean {short.seconds / QUERIES * 1e3:.0f} ms (recall {short.recall(data):.3f})"
+        yield "The same query, with an index cache of 2 GiB", result, ""
 
 
 def main() -> None:

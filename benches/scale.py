@@ -10,13 +10,13 @@ from functools import partial
 import generated
 import numpy as np
 import pyarrow as pa
-from corpus import DataSet, Vectors, as_column
+from corpus import Clusters, DataSet, Vectors, as_column
 from exchange import HearthClients, encoded, top_k
 from harness import PROGRAM, Row, begin, options, print_table, seconds, verdict
 from sql_side import Connection, launch_in
 from timing import PASSES, Pass, narrowest, timed
 
-DIM = 128
+CLUSTERS = Clusters(128, latent=20, spread=1.0)
 QUERIES = 200
 NLIST_MAX = 16_384
 
@@ -43,7 +43,7 @@ def fill(millions: int, directory: str, servers: ExitStack) -> Filled:
     server.records(
         "CREATE TABLE t (id BIGINT, embedding FLOAT ARRAY) DUPLICATE KEY(id) DISTRIBUTED BY HASH(id) BUCKETS 1"
     )
-    data, spent = generated.fill(millions, generated.clusters(DIM).draw(QUERIES, 0), store)
+    data, spent = generated.fill(CLUSTERS, millions, CLUSTERS.draw(QUERIES, 0), store)
     for statement in ["ADMIN COMPACT TABLE t", "CREATE INDEX i ON t (embedding) USING ANN", "BUILD VECTOR INDEX ON t"]:
         spent += seconds(partial(server.records, statement))
     return Filled(data, server, HearthClients(server.port), encoded(top_k("t", it) for it in data.queries), spent)
