@@ -4,6 +4,7 @@ import shutil
 import statistics
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import generated
@@ -24,15 +25,16 @@ PUBLISHED_QUERY_SECONDS, PUBLISHED_BUILD_SECONDS = 0.320, 23 * 60
 
 
 def rows(millions: int) -> Iterator[Row]:
-    """The users that are asked about are the first. No one is asked about twice before the timed pass has ended."""
+    """The users that are asked about are the first. Each timed pass asks about new ones."""
     with launch(PROGRAM) as (pid, ports):
         server = Connection(pid, ports["mysql"], ports["http"])
         server.records("SET GLOBAL vector_cache_size = '8GiB'")
         server.records(CREATE)
-        queries = generated.chunk(CLUSTERS, 0)[:QUERIES].copy()
-        data, spent = generated.fill(
+        queries = generated.chunk(CLUSTERS, 0)[: 2 * QUERIES].copy()
+        both, spent = generated.fill(
             CLUSTERS, millions, queries, lambda *chunk: server.send(events(*chunk), "user_behavior")
         )
+        data, fresh = both.first(QUERIES), replace(both, truth=both.truth[QUERIES:])
         spent += seconds(partial(server.records, "ADMIN COMPACT TABLE user_behavior"))
         yield f"Loading and compacting {millions} million rows", f"{spent / 60:.1f} minutes", ""
         create = f'CREATE INDEX i ON user_behavior (embedding) USING ANN PROPERTIES("nlist" = {NLIST})'
@@ -41,7 +43,7 @@ def rows(millions: int) -> Iterator[Row]:
         yield f"Building the index, with {NLIST:,} lists", f"{spent / 60:.1f} minutes", target
 
         client, requests = HearthClients(server.port), encoded(map(similar_users, range(QUERIES)))
-        first = client.run(encoded([similar_users(QUERIES)]), None)
+        first = client.run(encoded([similar_users(2 * QUERIES)]), None)
         yield "The first query, which loads what the index cache lacks", f"{first.seconds:.1f} s", ""
         each = [client.run([request], None) for request in requests]
         times, recall = [it.seconds * 1e3 for it in each], Pass(0, [it.ids[0] for it in each]).recall(data)
@@ -54,8 +56,8 @@ def rows(millions: int) -> Iterator[Row]:
         yield "The server's peak resident memory", f"{(server.peak_memory_bytes() or 0) / 1e9:.1f} GB", ""
 
         server.records("SET GLOBAL vector_cache_size = '2GiB'")
-        short = client.run(requests, None)
-        result = f"mean {short.seconds / QUERIES * 1e3:.0f} ms (recall {short.recall(data):.3f})"
+        short = client.run(encoded(map(similar_users, range(QUERIES, 2 * QUERIES))), None)
+        result = f"mean {short.seconds / QUERIES * 1e3:.0f} ms (recall {short.recall(fresh):.3f})"
         yield "The same query, with an index cache of 2 GiB", result, ""
 
 

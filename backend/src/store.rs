@@ -69,7 +69,7 @@ pub(crate) struct Store {
     pub rivals: Cache<[(FileName, i64); 2], Arc<Rivals>>,
     pub tail_keys: Cache<(TabletId, Version), Arc<RwLock<TailKeys>>>,
     pub resolvers: Cache<Layout, Arc<Mutex<Resolver>>>,
-    indexes: Cache<FileName, IndexPart>,
+    indexes: RwLock<Arc<Cache<FileName, IndexPart>>>,
     directories: Cache<FileName, Arc<Directory>>,
     /// Changes whenever a copy begins, and at every start. Locked while files are deleted.
     listing: Mutex<u64>,
@@ -92,25 +92,30 @@ impl Store {
             rivals: cache(cache_bytes / 32),
             tail_keys: cache(cache_bytes / 16),
             resolvers: cache(cache_bytes / 32),
-            indexes: cache(0),
+            indexes: RwLock::new(Arc::new(cache(0))),
             directories: cache(OPEN_SEGMENTS_BYTES / 8),
             listing: Mutex::new(rand::random()),
             lists_run: Mutex::new(rand::random()),
         }
     }
 
-    /// The cache's record of evictions is scaled too. A cut by thousands of times leaves none until a restart, and the cache,
-    /// once full, then keeps what it has rather than what is wanted.
+    /// The cache is replaced, since resizing scales its record of evictions, and a deep cut would leave none for good. A
+    /// full cache admits a value only by that record.
     pub fn set_index_capacity(&self, bytes: u64) {
-        self.indexes.set_capacity(bytes);
+        let mut indexes = self.indexes.write();
+        if indexes.capacity() != bytes {
+            let resized = cache(bytes);
+            indexes.iter().for_each(|(name, part)| resized.insert(name, part));
+            *indexes = Arc::new(resized);
+        }
     }
 
     pub fn index_bytes(&self) -> u64 {
-        self.indexes.weight()
+        self.indexes.read().weight()
     }
 
     pub fn index_capacity(&self) -> u64 {
-        self.indexes.capacity()
+        self.indexes.read().capacity()
     }
 
     /// Whether so large an array would stay among the pages for long enough to repay its making.
@@ -168,7 +173,7 @@ impl Store {
     }
 
     pub fn has_lists(&self, meta: &IndexFileMeta) -> bool {
-        self.indexes.contains_key(&meta.file.name)
+        self.indexes.read().contains_key(&meta.file.name)
     }
 
     pub fn directory(&self, segment: &SegmentMeta, meta: &IndexFileMeta) -> Result<Arc<Directory>> {
@@ -206,13 +211,15 @@ impl Store {
             let (part, size) = read.inspect_err(|error| self.note(file.name, error))?;
             Ok::<_, Error>((part, size as u64))
         };
-        Ok(self.indexes.get_or_insert_with(&file.name, load)?.0)
+        // A load must not hold up a resizing, and so every other search.
+        let indexes = self.indexes.read().clone();
+        Ok(indexes.get_or_insert_with(&file.name, load)?.0)
     }
 
     pub fn is_loaded(&self, segment: &SegmentMeta, lists: &IndexFileMeta) -> bool {
         self.segments.peek(&segment.file.name).is_some_and(|(segment, _)| segment.is_local())
-            && self.indexes.contains_key(&lists.file.name)
-            && self.indexes.contains_key(&lists.centroids.file.name)
+            && self.has_lists(lists)
+            && self.indexes.read().contains_key(&lists.centroids.file.name)
     }
 
     pub fn restore(&self, file: &StoredFile, from: Option<&Object>) -> Result<()> {
@@ -247,7 +254,7 @@ impl Store {
         self.rivals.retain(|pair, _| !pair.iter().any(|(file, _)| is_gone(*file)));
         self.resolvers.retain(|(_, segments, _), _| !segments.iter().any(|(file, _)| is_gone(*file)));
         self.segments.retain(|file, _| !is_gone(*file));
-        self.indexes.retain(|file, _| {
+        self.indexes.read().retain(|file, _| {
             // A cooled file outlives its local copy, and may have to be loaded again.
             let stays = !is_gone(*file);
             dropped_lists.set(dropped_lists.get() || !stays);

@@ -28,7 +28,7 @@ def bytes_read(counters):
 
 @pytest.mark.parametrize("tier", ["hot", "warm"])
 def test_a_search_reads_only_the_lists_that_it_probes(tmp_path, tier):
-    with Node(tmp_path, flags=["--vector-cache-size", "2MiB"]) as node:
+    with Node(tmp_path) as node:
         load_vectors(node, ROWS, buckets=4)
         node("DELETE FROM v WHERE id % 101 = 0", "ADMIN COMPACT TABLE v", "BUILD VECTOR INDEX ON v", move("v", tier))
         size = node("SHOW VECTOR INDEX")[0][9]
@@ -48,9 +48,22 @@ def test_a_search_reads_only_the_lists_that_it_probes(tmp_path, tier):
                 assert with_room < bytes_read(counters) < with_room + size / 10 and counters["rows_unindexed"] == 0
                 assert capacity - size / 3 < cached_bytes(sql) <= capacity
 
+            sql("SET GLOBAL vector_cache_size = 0")
+            assert sql(NARROW[0]) == answers[NARROW[0]] and analyze(sql, NARROW[0])["lists_probed"] == 8
+
             sql("SET GLOBAL vector_cache_size = DEFAULT")
             assert sql(NARROW[0]) == answers[NARROW[0]] and sql("SHOW WARNINGS") == []
             assert bytes_read(analyze(sql, NARROW[0])) == with_room
+
+
+def test_a_full_cache_takes_in_what_is_searched_after_a_deep_cut(tmp_path):
+    with Node(tmp_path) as node:
+        first, second = (load_vectors(node, ROWS // 2, table, buckets=1) for table in "vw")
+        size = node("SHOW VECTOR INDEX")[0][9]
+        node("SET GLOBAL vector_cache_size = 0", f"SET GLOBAL vector_cache_size = {size * 3 // 2}")
+        for search in (first, second):
+            reads = [bytes_read(analyze(node, search)) for _ in range(8)]
+            assert reads[0] > size / 2 > reads[-1]
 
 
 @pytest.mark.parametrize("share_kept", [0, 0.5], ids=["directory", "lists"])

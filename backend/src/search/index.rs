@@ -49,19 +49,27 @@ impl Index {
         let centroids = all.iter().map(|(_, meta)| meta.centroids.file.bytes).max().unwrap_or(0);
         let taken = 2 * centroids + loaded.map(|((_, meta), _)| meta.file.bytes).sum::<u64>();
         let mut room = (store.index_capacity() / 100 * USABLE_PERCENT).saturating_sub(taken);
+        // Segments share a probe only if they share their centroids, which a tiny cache would load once for each.
+        let mut shared = BTreeMap::new();
         let open = |(&(segment, meta), is_loaded): (&Stored, bool)| {
             let is_loadable = segment.tier() != Tier::Cold && meta.file.bytes <= room;
             if is_loadable && !is_loaded {
                 room -= meta.file.bytes;
             }
-            Self::open(store, (segment, meta), is_loaded || is_loadable)
+            match shared.entry(meta.centroids.file.name).or_insert_with(|| store.centroids(&meta.centroids)) {
+                Ok(centroids) => Self::open(store, (segment, meta), centroids.clone(), is_loaded || is_loadable),
+                Err(_) => Ok(None),
+            }
         };
         all.iter().zip(are_loaded).map(open).collect()
     }
 
+    pub fn open_whole(store: &Store, stored @ (_, meta): Stored) -> Result<Option<Self>> {
+        store.centroids(&meta.centroids).map_or(Ok(None), |centroids| Self::open(store, stored, centroids, true))
+    }
+
     /// `None` if the lists cannot be used, and the rows must be scored exactly.
-    pub fn open(store: &Store, (segment, meta): Stored, is_whole: bool) -> Result<Option<Self>> {
-        let Ok(centroids) = store.centroids(&meta.centroids) else { return Ok(None) };
+    fn open(store: &Store, (segment, meta): Stored, centroids: Arc<Centroids>, is_whole: bool) -> Result<Option<Self>> {
         let open = || {
             if is_whole {
                 return Ok((store.lists(segment, meta)?, None));

@@ -50,7 +50,7 @@ impl Codes {
         if !is_worthwhile(&search.ask, rows) || !store.is_loaded(segment, lists) || !store.is_worth_caching(bytes) {
             return Ok(None);
         }
-        let Some(index) = Index::open(store, (segment, lists), true)? else { return Ok(None) };
+        let Some(index) = Index::open_whole(store, (segment, lists))? else { return Ok(None) };
         let make = || Ok::<_, Error>((Arc::new(UInt32Array::from(index.lists.positions())) as ArrayRef, bytes));
         let (positions, _) = store.pages.get_or_insert_with(&key(search, lists), make)?;
         Ok(Some(Self { index, positions }))
