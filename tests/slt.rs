@@ -80,7 +80,7 @@ fn run_script(script: &Path, connect: impl Fn() -> Conn, rewrites: bool) -> Resu
 
 fn run_scripts(mut run: impl FnMut(&Path) -> Result<(), String>) {
     let only = env::var("SLT").ok().map(|name| format!("{}.slt", name.trim_end_matches(".slt")));
-    let mut scripts: Vec<_> = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sql-tests"))
+    let mut scripts: Vec<_> = fs::read_dir("sql-tests")
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|extension| extension == "slt"))

@@ -18,10 +18,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-/// The variables that make a new process find the stand-in before any real driver. `index` is that crate's folder.
-pub fn environment(index: &Path) -> [(&'static str, String); 2] {
+/// The variables that make a new process find the stand-in before any real driver.
+pub fn environment() -> [(&'static str, String); 2] {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
-    let folder = FOLDER.get_or_init(|| build(&index.join("tests/stand_in/driver.c")));
+    // Relative to the crate, since another checkout may have built this program into a shared target folder.
+    let folder = FOLDER.get_or_init(|| build(Path::new("tests/stand_in/driver.c")));
     [("LD_LIBRARY_PATH", folder.display().to_string()), ("CUDA_VISIBLE_DEVICES", "0".into())]
 }
 

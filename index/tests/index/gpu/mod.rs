@@ -27,7 +27,7 @@ fn isolated_with(variables: &[(&str, &str)], test: impl FnOnce()) {
     let path = std::any::type_name_of_val(&test);
     let name = path.split_once("::").unwrap().1.trim_end_matches("::{{closure}}");
     let mut child = Command::new(std::env::current_exe().unwrap());
-    child.args(["--exact", name]).env(CHILD, "1").envs(stand_in::environment(env!("CARGO_MANIFEST_DIR").as_ref()));
+    child.args(["--exact", name]).env(CHILD, "1").envs(stand_in::environment());
     let output = child.envs(variables.iter().copied()).output().unwrap();
     let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success() && out.contains(" 1 passed"), "{}\n{out}\n{errors}", output.status);
